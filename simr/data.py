@@ -1,0 +1,79 @@
+"""Simulated data sets, stored as vorticity modes so that they fit any grid and quantity."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Generator, Tensor
+
+from simr import spectral, storage
+from simr.flow import Flow, random_symmetry
+from simr.sensors import Task
+from simr.simulation import Sampling, Window, in_batches, trajectories
+from simr.spectral import Shape
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """Vorticity modes `(snapshot, ky, kx)`, with every setting that made them."""
+
+    modes: Tensor
+    flow: Flow
+    sampling: Sampling
+
+    @classmethod
+    def simulate(cls, flow: Flow, sampling: Sampling, device: torch.device | str = "cpu") -> "Snapshots":
+        """Run the solver."""
+        return cls(torch.cat([part.cpu() for part in trajectories(flow, sampling, device)]), flow, sampling)
+
+    @classmethod
+    def load(cls, path: Path) -> "Snapshots":
+        """Read what `save` wrote."""
+        arrays, info = storage.load(path, "data set")
+        return cls(torch.view_as_complex(arrays["modes"]), Flow(**info["flow"]), Sampling(**info["sampling"]))
+
+    def save(self, path: Path, provenance: dict[str, object]) -> None:
+        """Write the modes and their settings."""
+        info = {"flow": asdict(self.flow), "sampling": asdict(self.sampling), "provenance": provenance}
+        storage.save(path, "data set", {"modes": torch.view_as_real(self.modes)}, info)
+
+    def first(self, count: int | None) -> "Snapshots":
+        """The first `count` snapshots, or all."""
+        modes = self.modes[:count]
+        return Snapshots(modes, self.flow, replace(self.sampling, count=len(modes)))
+
+    def readings(self, task: Task, window: Window | None = None) -> Tensor:
+        """Noise-free readings, `(snapshot, [frame,] channels, y, x)`."""
+
+        def read(modes: Tensor) -> Tensor:
+            frames = window.unroll(self.flow, modes) if window else modes
+            size = 2 * spectral.limit_of(modes) + 2
+            return task.observe(task.fields(frames, (size, size))).clone()
+
+        return in_batches(read, self.modes)
+
+
+class SimulatedFields:
+    """Fine fields on demand, on a grid of `shape`. With `augment`, each draw is a new symmetric copy.
+
+    A coarser grid than the task's keeps the modes that it can hold, and makes training cheaper.
+    """
+
+    def __init__(self, modes: Tensor, task: Task, shape: Shape | None = None, augment: bool = False) -> None:
+        self.task, self.shape, self.augment = task, shape or task.domain.shape, augment
+        limit = min(spectral.limit_of(modes), (min(self.shape) - 1) // 2)
+        self.modes = modes if limit == spectral.limit_of(modes) else spectral.with_limit(modes, limit)
+
+    def __len__(self) -> int:
+        return len(self.modes)
+
+    def __call__(self, index: Tensor, generator: Generator) -> Tensor:
+        modes = self.modes[index]
+        if self.augment and self.task.flow:
+            modes = random_symmetry(self.task.flow, modes, generator)
+        return self.task.fields(modes, self.shape)
+
+
+def frozen_test_set(name: str) -> Snapshots:
+    """The test set `re40` or `re34`, which is installed with the package."""
+    return Snapshots.load(storage.ASSETS / "test" / f"{name}.safetensors")

@@ -1,0 +1,40 @@
+"""Where a computation runs, and in which precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from simr.errors import SimrError, require
+
+
+def resolve(name: str | torch.device) -> torch.device:
+    """The device called `name`, if this machine has it."""
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise SimrError(f"unknown device {name!r}; use cpu or cuda") from error
+    require(device.type in ("cpu", "cuda"), f"unknown device {name!r}; use cpu or cuda")
+    present = device.type == "cpu" or (device.index or 0) < torch.cuda.device_count()
+    require(present, f"torch finds no device {name} here; use --device cpu")
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 is native. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def autocast(device: torch.device, mixed: bool) -> torch.autocast:
+    """Run convolutions in bfloat16, if that is allowed and native."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=mixed and has_bfloat16(device))
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Keep CUDA convolutions out of TF32, whose rounding a time derivative would magnify."""
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+        yield

@@ -1,0 +1,154 @@
+"""From the settings of a run to its trained model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from simr import label_free, losses, models, spectral
+from simr.data import SimulatedFields
+from simr.experiments.settings import Labels, Run, Windows
+from simr.experiments.workspace import Workspace
+from simr.guard import Guard
+from simr.models import Model
+from simr.sensors import add_noise, rms
+from simr.trained import TrainedModel
+from simr.training import Objective, Recipe, Record, mean_loss, train
+
+
+def sensor_windows(space: Workspace, run: Run, windows: Windows, data: str) -> Tensor:
+    """What the sensors record of a simulation: all that a label-free run ever gets from it."""
+    snapshots = space.data(data)
+    readings = snapshots.readings(run.task, windows.window).to(space.device)
+    sigma = run.task.sensors.noise * rms(readings)
+    return add_noise(readings, sigma, space.generator(snapshots.sampling.seed))
+
+
+def _label_free(windows: Windows, readings: Tensor) -> Objective:
+    common = readings, windows.window.gap, windows.limit
+    if windows.loss == "residual-norm":
+        return label_free.ResidualNorm(*common)
+    kind = label_free.Forecast if windows.loss == "forecast" else label_free.PhysicsInformed
+    return kind(*common, windows.weight)
+
+
+def _fields(space: Workspace, run: Run, labels: Labels, modes: Tensor, augment: bool) -> SimulatedFields:
+    shape = (labels.grid, labels.grid) if labels.grid else None
+    return SimulatedFields(modes.to(space.device), run.task, shape, augment)
+
+
+def _labelled(
+    space: Workspace, run: Run, labels: Labels, kind: type[losses.Supervised]
+) -> tuple[losses.Supervised, losses.Supervised]:
+    """Training and validation objectives. A run with few labels validates on as few."""
+    training = space.data(labels.data).modes[: labels.count]
+    validation = space.data(f"{run.flow_name}-validation").modes[: labels.count]
+    return (
+        kind(_fields(space, run, labels, training, labels.augment), labels.measure, labels.extra_noise),
+        kind(_fields(space, run, labels, validation, False), labels.measure),
+    )
+
+
+@dataclass(frozen=True)
+class _Blend:
+    """A loss on labels plus a loss on half as many two-frame windows, drawn at random."""
+
+    labelled: Objective
+    windows: Objective
+    factor: float
+
+    def __len__(self) -> int:
+        return len(self.labelled)
+
+    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
+        count = (len(index) + 1) // 2
+        drawn = torch.randint(len(self.windows), (count,), generator=generator, device=index.device)
+        physics = self.windows.loss(model, drawn, generator)
+        return self.labelled.loss(model, index, generator) + self.factor * physics
+
+
+def _test_monitor(space: Workspace, run: Run, labels: Labels) -> Callable[[Model], Record]:
+    """The validation loss's twin on the test set. It is recorded, and decides nothing."""
+    fields = _fields(space, run, labels, space.test_set(run.flow_name).modes, False)
+    return lambda model: {"test": mean_loss(model, losses.Supervised(fields, labels.measure), 16)}
+
+
+def _loop(
+    space: Workspace,
+    run: Run,
+    phase: str,
+    model: Model,
+    objectives: tuple[Objective, Objective],
+    recipe: Recipe,
+    monitor: Callable[[Model], Record] | None = None,
+) -> list[Record]:
+    checkpoint = space.folder / "checkpoints" / f"{run.name}-{space.fingerprint(run)}-{phase}.safetensors"
+    history = []
+    for record in train(model, *objectives, recipe, checkpoint, monitor):
+        history.append(record)
+        losses = f"training {record['train']:.4g}, validation {record['validation']:.4g}"
+        print(f"{run.name}: epoch {record['epoch']} of {recipe.epochs}, {losses}", flush=True)
+    return history
+
+
+def _draws(space: Workspace, fields: SimulatedFields, passes: int) -> Iterator[Tensor]:
+    generator = space.generator(0)
+    for index in torch.arange(len(fields), device=space.device).repeat(passes).split(256):
+        yield fields(index, generator)
+
+
+def _typical_readings(space: Workspace, run: Run) -> Tensor:
+    """Training readings, for the normalization and the guard. Labels add symmetric copies."""
+    if run.windows:
+        return sensor_windows(space, run, run.windows, run.windows.data)[:, 0]
+    assert run.labels
+    modes = space.data(run.labels.data).modes[: run.labels.count].to(space.device)
+    size = 2 * spectral.limit_of(modes) + 2
+    fields = SimulatedFields(modes, run.task, (size, size), augment=True)
+    return torch.cat([run.task.observe(f) for f in _draws(space, fields, 1 + 8000 // len(modes))])
+
+
+def _optimize(space: Workspace, run: Run, model: Model) -> dict[str, Any]:
+    labels, windows = run.labels, run.windows
+    if isinstance(model, models.Linear) and labels:
+        modes = space.data(labels.data).modes.to(space.device)
+        model.solve(_draws(space, SimulatedFields(modes, run.task, model.grid, labels.augment), 32))
+        return {}
+    assert run.recipe
+    objectives: tuple[Objective, Objective]
+    if windows:
+        physics = _label_free(windows, sensor_windows(space, run, windows, windows.data))
+    if labels:
+        objectives = _labelled(space, run, labels, losses.Supervised)
+        if windows:
+            objectives = _Blend(objectives[0], physics, run.blend), objectives[1]
+    elif windows:
+        held_out = sensor_windows(space, run, windows, f"{run.flow_name}-validation")
+        objectives = physics, _label_free(windows, held_out)
+    monitor = _test_monitor(space, run, labels) if labels and not labels.count else None
+    record = {"history": _loop(space, run, "main", model, objectives, run.recipe, monitor)}
+    if run.sampler:
+        objectives = _labelled(space, run, run.sampler[0], losses.Ensemble)
+        record["sampler_history"] = _loop(space, run, "sampler", model, objectives, run.sampler[1])
+    return record
+
+
+def fit(space: Workspace, run: Run) -> TrainedModel:
+    """A run's model. It is trained, or its training resumed, unless it is up to date."""
+    if not space.has_model(run):
+        seed = run.recipe.seed if run.recipe else 0
+        model = models.build(run.architecture, run.task, seed, **run.options).to(space.device)
+        record = {"fingerprint": space.fingerprint(run), "settings": asdict(run)}
+        record |= {"data": {name: asdict(space.data_sets[name]) for name in run.training_data}}
+        record |= {"provenance": space.provenance()}
+        guard = None
+        if run.training_data:
+            readings = _typical_readings(space, run)
+            model.normalize_to(readings)
+            guard = Guard.fit(model.normalized(readings, 0.0)[0].cpu())
+            record |= _optimize(space, run, model)
+        half = run.ships and space.profile != "paper"
+        TrainedModel(model, guard, record).save(space.model_folder(run), half)
+    return TrainedModel.load(space.model_folder(run), space.device)

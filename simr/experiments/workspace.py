@@ -1,0 +1,99 @@
+"""The folder in which a profile runs, and what in it is up to date."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from simr import devices, storage, trained
+from simr.data import Snapshots, frozen_test_set
+from simr.errors import require
+from simr.experiments import presets
+from simr.experiments.settings import Run
+
+
+def digest(settings: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+class Workspace:
+    """`<root>/<profile>/`, with `data`, `checkpoints`, `models`, `results` and `notebooks` in it."""
+
+    def __init__(self, profile: str, root: str | Path = "runs", device: str = "cpu") -> None:
+        self.profile, self.device = profile, devices.resolve(device)
+        self.runs, self.data_sets = presets.runs(profile), presets.data_sets(profile)
+        self.folder = Path(root) / profile
+        self.results = self.folder / "results"
+
+    def select(self, names: str, **changes: float | None) -> list[Run]:
+        """The runs that a comma-separated list of runs and parts names, or `all`."""
+        wanted = [name.strip() for name in names.split(",")]
+        parts = list(dict.fromkeys(run.part for run in self.runs.values()))
+        for name in wanted:
+            known = ["all", *parts, *self.runs]
+            require(name in known, f"unknown run {name!r}; choose from {', '.join(known)}")
+        chosen = (run for run in self.runs.values() if {"all", run.part, run.name} & {*wanted})
+        return [run.changed(**changes) for run in chosen]
+
+    def data_file(self, name: str) -> Path:
+        """Where a data set is kept."""
+        return self.folder / "data" / f"{name}.safetensors"
+
+    def model_folder(self, run: Run) -> Path:
+        """Where a run's model is kept."""
+        return self.folder / "models" / run.name
+
+    def bundle_file(self, name: str) -> Path:
+        """Where a bundle is kept."""
+        return self.results / f"{name}.safetensors"
+
+    def has_data(self, name: str) -> bool:
+        """Whether a data set has been simulated with today's settings."""
+        path, wanted = self.data_file(name), asdict(self.data_sets[name])
+        return path.exists() and wanted.items() <= storage.describe(path, "data set").items()
+
+    def data(self, name: str) -> Snapshots:
+        """A data set, which is simulated first if it is not there."""
+        if not self.has_data(name):
+            settings = self.data_sets[name]
+            print(f"{name}: simulating {settings.sampling.count} snapshots", flush=True)
+            made = Snapshots.simulate(settings.flow, settings.sampling, self.device)
+            made.save(self.data_file(name), self.provenance())
+        return Snapshots.load(self.data_file(name))
+
+    def test_set(self, flow_name: str) -> Snapshots:
+        """A frozen test set. The smoke profile takes its first few fields."""
+        return frozen_test_set(flow_name).first(6 if self.profile == "smoke" else None)
+
+    def cases(self, flow_name: str) -> list[int]:
+        """The test fields that bundles keep."""
+        cases = presets.CASES[flow_name]
+        return list(range(len(cases)) if self.profile == "smoke" else cases)
+
+    def provenance(self) -> dict[str, Any]:
+        """The profile, the software and the hardware."""
+        return {"profile": self.profile, **storage.provenance(self.device)}
+
+    def fingerprint(self, run: Run) -> str:
+        """A hash of every setting that a run's weights depend on."""
+        settings = {key: value for key, value in asdict(run).items() if key not in ("part", "ships")}
+        return digest([settings, [asdict(self.data_sets[name]) for name in run.training_data]])
+
+    def has_model(self, run: Run) -> bool:
+        """Whether a run has been trained with today's settings."""
+        folder = self.model_folder(run)
+        done = (folder / trained.CARD).exists()
+        return done and trained.read_card(folder)["training"]["fingerprint"] == self.fingerprint(run)
+
+    def has_bundle(self, name: str, fingerprint: str) -> bool:
+        """Whether a bundle was made from the settings with this hash."""
+        path = self.bundle_file(name)
+        return path.exists() and storage.describe(path, "bundle")["fingerprint"] == fingerprint
+
+    def generator(self, seed: int) -> torch.Generator:
+        """A seeded generator on this workspace's device."""
+        return torch.Generator(self.device).manual_seed(seed)

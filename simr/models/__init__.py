@@ -1,0 +1,54 @@
+"""The architectures, by name."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from simr.errors import require
+from simr.models.base import Model
+from simr.models.edsr import EDSR
+from simr.models.fno import FNO
+from simr.models.interpolation import ImageResize, Interpolation, LeastNorm
+from simr.models.lapsrn import LapSRN
+from simr.models.linear import Linear
+from simr.models.picnn import SRCNN, VDSR
+from simr.models.sensornet import SensorNet
+from simr.models.simr_no import SimrNO
+from simr.sensors import Task
+
+ARCHITECTURES: dict[str, Callable[..., Model]] = {
+    "bilinear": partial(ImageResize, mode="bilinear"),
+    "bicubic": partial(ImageResize, mode="bicubic"),
+    "aligned-bicubic": partial(Interpolation, kernel="cubic"),
+    "fourier": partial(Interpolation, kernel="fourier"),
+    "divergence-free": LeastNorm,
+    "linear": Linear,
+    "fno": FNO,
+    "edsr": EDSR,
+    "lapsrn": LapSRN,
+    "simr-no": SimrNO,
+    "picnn": VDSR,
+    "srcnn": SRCNN,
+    "sensornet": SensorNet,
+}
+
+
+def build(architecture: str, task: Task, seed: int = 0, **options: Any) -> Model:
+    """A new model. It records every option, defaults included, so that it can be built again."""
+    require(
+        architecture in ARCHITECTURES,
+        f"unknown architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}",
+    )
+    make = ARCHITECTURES[architecture]
+    _, *parameters = inspect.signature(make).parameters.values()
+    defaults = {parameter.name: parameter.default for parameter in parameters}
+    unknown = ", ".join(options.keys() - defaults.keys())
+    require(not unknown, f"{architecture} has no option {unknown}; it has {', '.join(defaults)}")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = make(task, **options)
+    model.architecture, model.options = architecture, defaults | options
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,72 @@
+"""What every model shares: readings in, a field on any grid out."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from simr import spectral
+from simr.sensors import Task
+from simr.spectral import Shape
+
+
+class Model(nn.Module):
+    """Maps readings `(batch, channels, y, x)` to fields. Subclasses write `predict`.
+
+    `predict` works in normalized units, (value − mean) / scale, and on a grid of its own choice
+    whose first point is at `origin`. All channels share one scale, which keeps a velocity's
+    divergence zero.
+    """
+
+    mean: Tensor
+    scale: Tensor
+    #: Whether `predict` makes use of the noise level.
+    hears_noise = False
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+        self.origin = (0.0, 0.0)
+        self.architecture = type(self).__name__
+        self.options: dict[str, Any] = {}
+        self.register_buffer("mean", torch.zeros(task.channels, 1, 1))
+        self.register_buffer("scale", torch.ones(()))
+
+    def normalize_to(self, readings: Tensor) -> None:
+        """Take the mean and the scale from training readings. A known flow has zero mean."""
+        values = readings.double().movedim(-3, 0).flatten(1)
+        if self.task.flow is None:
+            self.mean.copy_(values.mean(1)[:, None, None])
+        scale = (values - self.mean.flatten(1).to(values)).square().mean().sqrt()
+        self.scale.copy_(scale if scale > 0 else torch.ones(()))
+
+    def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
+        """The normalized field. `noise` is each sample's noise level, `(batch, 1, 1, 1)`."""
+        raise NotImplementedError
+
+    def normalized(self, readings: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
+        """The arguments of `predict`, from readings and a standard deviation in their units."""
+        level = readings.new_zeros(len(readings), 1, 1, 1) + noise / self.scale
+        return (readings - self.mean) / self.scale, level
+
+    def physical(self, field: Tensor, shape: Shape | None) -> Tensor:
+        """A result of `predict`, in the readings' units and on the grid that was asked for."""
+        domain = self.task.domain
+        kernel: spectral.Kernel = "fourier" if domain.periodic else "cubic"
+        field = field.to(self.scale.dtype)
+        field = spectral.resample(field, shape or domain.shape, kernel, self.origin, domain.periodic)
+        return field * self.scale + self.mean
+
+    def forward(
+        self, readings: Tensor, shape: Shape | None = None, noise: Tensor | float = 0.0
+    ) -> Tensor:
+        """The field on a grid of `shape`, by default the task's."""
+        return self.physical(self.predict(*self.normalized(readings, noise)), shape)
+
+    def learned(self) -> dict[str, Tensor]:
+        """Small learned quantities that are worth keeping in a results bundle."""
+        return {}
+
+    def parameter_count(self) -> int:
+        """The number of real parameters: a complex weight counts twice."""
+        return sum(parameter.numel() for parameter in self.parameters())

@@ -1,0 +1,75 @@
+"""Small pieces that several architectures use."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from simr.spectral import Shape
+
+
+def conv(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
+    """A convolution that keeps the grid, with zero padding."""
+    return nn.Conv2d(inputs, outputs, size, padding=size // 2)
+
+
+def bicubic(field: Tensor, shape: Shape) -> Tensor:
+    """torch's bicubic: it takes samples for cell centres, and does not wrap around."""
+    return F.interpolate(field, size=shape, mode="bicubic", align_corners=False)
+
+
+def bilinear(field: Tensor, shape: Shape) -> Tensor:
+    """torch's bilinear, with the same conventions as `bicubic`."""
+    return F.interpolate(field, size=shape, mode="bilinear", align_corners=False)
+
+
+def wrap(field: Tensor, width: int) -> Tensor:
+    """Pad periodically by `width` points on every side."""
+    for axis in (-2, -1):
+        size = field.shape[axis]
+        turns, rest = divmod(width, size)
+        ends = field.narrow(axis, size - rest, rest), field.narrow(axis, 0, rest)
+        field = torch.cat([ends[0], *[field] * (2 * turns + 1), ends[1]], axis)
+    return field
+
+
+def pyramid(shape: Shape) -> list[Shape]:
+    """Three grids that double up to `shape`: 32, 64, 128 or 38, 75, 150."""
+    return [(math.ceil(shape[0] / f), math.ceil(shape[1] / f)) for f in (4, 2, 1)]
+
+
+def positional_features(shape: Shape, frequencies: int) -> Tensor:
+    """x and y in [0, 1], then sin πix, cos πix, sin πiy, cos πiy for each i (equation 28)."""
+    y, x = torch.meshgrid(*(torch.linspace(0, 1, size) for size in shape), indexing="ij")
+    waves = [
+        wave(math.pi * i * coordinate)
+        for i in range(1, frequencies + 1)
+        for coordinate in (x, y)
+        for wave in (torch.sin, torch.cos)
+    ]
+    return torch.stack([x, y, *waves])[None]
+
+
+class Lift(nn.Module):
+    """A pointwise linear map of a field and positional features, whose share a batch has in common."""
+
+    features: Tensor
+
+    def __init__(self, channels: int, width: int, shape: Shape, frequencies: int) -> None:
+        super().__init__()
+        self.register_buffer("features", positional_features(shape, frequencies), persistent=False)
+        self.linear = conv(channels + self.features.shape[1], width, 1)
+
+    def forward(self, field: Tensor) -> Tensor:
+        weight, channels = self.linear.weight, field.shape[1]
+        position = F.conv2d(self.features, weight[:, channels:], self.linear.bias)
+        lifted = F.conv2d(field, weight[:, :channels]) + position
+        return lifted.contiguous(memory_format=torch.channels_last)
+
+
+class Residual(nn.Sequential):
+    """x + layers(x)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)

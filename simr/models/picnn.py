@@ -1,0 +1,74 @@
+"""The networks of the physics-informed CNN paper (Kelshaw, Rigas and Magri, arXiv:2210.17319)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from simr import spectral
+from simr.models.base import Model
+from simr.models.layers import bicubic, wrap
+from simr.sensors import Task
+
+
+class _Refiner(Model):
+    """Bicubic upsampling, then convolutions with ReLU between them.
+
+    Padding the input once by the whole reach equals periodic padding in every layer. With
+    `aligned`, the upsampling passes through the sensors and wraps around; without, it is torch's.
+    """
+
+    def __init__(self, task: Task, widths: list[int], sizes: list[int], aligned: bool) -> None:
+        super().__init__(task)
+        self.aligned, self.reach = aligned, sum(size // 2 for size in sizes)
+        channels = pairwise([task.channels, *widths, task.channels])
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(inputs, outputs, size) for (inputs, outputs), size in zip(channels, sizes, strict=True)
+        )
+
+    def upsample(self, readings: Tensor) -> Tensor:
+        domain = self.task.domain
+        if self.aligned:
+            return spectral.resample(readings, domain.shape, "cubic", self.task.origin, domain.periodic)
+        return bicubic(readings, domain.shape)
+
+    def refine(self, field: Tensor) -> Tensor:
+        if self.task.domain.periodic:
+            field = wrap(field, self.reach)
+        else:
+            field = F.pad(field, [self.reach] * 4, mode="replicate")
+        *hidden, last = self.convolutions
+        for layer in hidden:
+            field = layer(field).relu_()
+        return last(field)
+
+
+class VDSR(_Refiner):
+    """A deep stack of 3×3 convolutions that corrects the upsampled field.
+
+    Hidden layers start near the identity and the last at zero, so that a narrow stack trains.
+    """
+
+    def __init__(self, task: Task, width: int = 64, layers: int = 17, aligned: bool = True) -> None:
+        super().__init__(task, [width] * (layers - 1), [3] * layers, aligned)
+        *hidden, last = (m for m in self.modules() if isinstance(m, nn.Conv2d))
+        with torch.no_grad():
+            for layer in hidden[1:]:
+                layer.weight.mul_(0.3).add_(nn.init.dirac_(torch.empty_like(layer.weight)))
+            for parameter in last.parameters():
+                parameter.zero_()
+
+    def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
+        field = self.upsample(readings)
+        return field + self.refine(field)
+
+
+class SRCNN(_Refiner):
+    """The network in the authors' code: 9×9, 5×5 and 5×5 convolutions, with no skip."""
+
+    def __init__(self, task: Task, width: int = 64, aligned: bool = True) -> None:
+        super().__init__(task, [width, width // 2], [9, 5, 5], aligned)
+
+    def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
+        return self.refine(self.upsample(readings))

@@ -1,0 +1,116 @@
+"""Atomic, versioned files with provenance.
+
+Data sets, weights, checkpoints and bundles are all safetensors files. The header's `simr` entry
+is a JSON object with the file's `kind`, its format `version`, and whatever describes the arrays.
+"""
+
+import json
+import os
+import platform
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save as serialize
+from torch import Tensor
+
+from simr.errors import SimrError, require
+
+FORMAT_VERSION = 1
+ASSETS = Path(__file__).parent / "assets"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which replaces it only if the block succeeds."""
+    require(not path.is_dir(), f"{path} is a folder; give a file name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def stamp(kind: str, info: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the kind and the format version to a description."""
+    return {**info, "kind": kind, "version": FORMAT_VERSION}
+
+
+def check_stamp(info: Mapping[str, Any], kind: str, path: Path) -> None:
+    """Refuse a file of another kind, or from a later release."""
+    require(info.get("kind") == kind, f"{path} is not a simr {kind}")
+    require(
+        info["version"] <= FORMAT_VERSION,
+        f"{path} has format version {info['version']}, which is newer than this simr; upgrade it",
+    )
+
+
+def save(path: Path, kind: str, arrays: Mapping[str, Tensor], info: Mapping[str, Any]) -> None:
+    """Write arrays and their description."""
+    plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
+    with atomic(path) as scratch:
+        scratch.write_bytes(serialize(plain, {"simr": json.dumps(stamp(kind, info))}))
+
+
+@contextmanager
+def _opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    require(path.is_file(), f"{path} does not exist")
+    try:
+        with safe_open(path, "pt") as file:
+            info = json.loads((file.metadata() or {}).get("simr", "{}"))
+            check_stamp(info, kind, path)
+            yield file, info
+    except SafetensorError as error:
+        raise SimrError(f"{path} is truncated or corrupt: {error}") from error
+
+
+def describe(path: Path, kind: str) -> dict[str, Any]:
+    """Read a file's description without its arrays."""
+    with _opened(path, kind) as (_, info):
+        return info
+
+
+def load(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read a file's arrays and description."""
+    with _opened(path, kind) as (file, info):
+        return {name: file.get_tensor(name) for name in file.keys()}, info  # noqa: SIM118
+
+
+def section(arrays: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
+    """The arrays called `name/...`, without that prefix."""
+    prefix = f"{name}/"
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+
+def _commit() -> str | None:
+    checkout = Path(__file__).parent.parent
+    if not (checkout / ".git").exists():
+        return None
+    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    except FileNotFoundError:
+        return None
+
+
+def provenance(device: torch.device) -> dict[str, Any]:
+    """The software and hardware that are making a result."""
+    if device.type == "cuda":
+        hardware = torch.cuda.get_device_name(device)
+    else:
+        hardware = str(torch.cpu.get_capabilities().get("cpu_name", platform.machine()))
+    return {
+        "simr": metadata.version("simr"),
+        "commit": _commit(),
+        "torch": str(torch.__version__),
+        "device": device.type,
+        "hardware": hardware,
+        "threads": torch.get_num_threads(),
+    }

@@ -1,0 +1,182 @@
+"""The one training loop (Algorithm 1 of the SIMR-NO paper), for every model and loss."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, Protocol
+
+import torch
+from torch import Generator, Tensor, nn
+
+from simr import devices, storage
+from simr.errors import require
+from simr.models import Model
+from simr.muon import Muon
+
+Record = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A training budget, counted in steps. Defaults are the SIMR-NO paper's.
+
+    An epoch is `steps` batches, followed by validation and a checkpoint. The rate halves every
+    `halve_every` epochs or, if that is None, warms up briefly and falls linearly to zero. `mixed`
+    allows bfloat16 convolutions.
+    """
+
+    epochs: int = 300
+    steps: int = 50
+    batch: int = 16
+    rate: float = 5e-4
+    halve_every: int | None = 80
+    clip: float = 1.0
+    optimizer: Literal["adam", "muon"] = "adam"
+    decay: float = 0.0
+    mixed: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "steps", "batch", "rate", "clip"):
+            require(0 < getattr(self, name) < math.inf, f"{name} must be positive")
+        require(self.optimizer in ("adam", "muon"), "the optimizer is adam or muon")
+
+    def rate_at(self, step: int) -> float:
+        """The learning rate of a step, counted from zero."""
+        if self.halve_every:
+            return self.rate * 0.5 ** (step // self.steps // self.halve_every)
+        total = self.epochs * self.steps
+        return self.rate * min((step + 1) / (0.03 * total + 1), 1) * (1 - step / total)
+
+
+class Objective(Protocol):
+    """Examples and their loss. A loss draws whatever is random from the generator it is given."""
+
+    def __len__(self) -> int: ...
+
+    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor: ...
+
+
+def _optimizers(model: Model, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    """Muon takes the hidden convolutions, if asked to; Adam takes the rest."""
+    hidden = [
+        module.weight
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Conv2d) and recipe.optimizer == "muon"
+        if min(module.weight.shape[:2]) >= 8 and not name.endswith("head")
+    ]
+    taken = {id(weight) for weight in hidden}
+    rest = [parameter for parameter in model.parameters() if id(parameter) not in taken]
+    decay = 0.0 if hidden else recipe.decay
+    adam = torch.optim.AdamW(rest, recipe.rate, weight_decay=decay, fused=True)
+    return [adam, Muon(hidden, recipe.rate, recipe.decay)] if hidden else [adam]
+
+
+@torch.no_grad()
+def mean_loss(model: Model, objective: Objective, batch: int) -> float:
+    """The loss over all examples, with the same random draws every time."""
+    device = model.scale.device
+    generator = Generator(device).manual_seed(0)
+    model.eval()
+    batches = torch.arange(len(objective), device=device).split(batch)
+    total = sum(objective.loss(model, index, generator) * len(index) for index in batches)
+    return float(total) / len(objective)
+
+
+class _State:
+    """All that a run needs in order to go on exactly where it was killed."""
+
+    def __init__(self, model: Model, recipe: Recipe) -> None:
+        self.model, self.recipe = model, recipe
+        self.optimizers = _optimizers(model, recipe)
+        self.history: list[Record] = []
+        self.best: dict[str, Tensor] = {}
+
+    def save(self, path: Path) -> None:
+        arrays = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        arrays |= {f"best/{name}": value for name, value in self.best.items()}
+        for number, optimizer in enumerate(self.optimizers):
+            for index, slots in optimizer.state_dict()["state"].items():
+                arrays |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
+        storage.save(path, "checkpoint", arrays, {"recipe": asdict(self.recipe), "history": self.history})
+
+    def load(self, path: Path) -> None:
+        arrays, info = storage.load(path, "checkpoint")
+        require(info["recipe"] == asdict(self.recipe), f"{path} is from another recipe; move it away")
+        part = partial(storage.section, arrays)
+        self.history, self.best = info["history"], part("best")
+        self.model.load_state_dict(part("model"))
+        for number, optimizer in enumerate(self.optimizers):
+            indices = {int(name.split("/")[0]) for name in part(str(number))}
+            slots = {index: part(f"{number}/{index}") for index in indices}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
+            # Files are row-major, but fused Adam walks a weight and its moments in memory order.
+            for weight, slot in optimizer.state.items():
+                for name in slot.keys() & {"exp_avg", "exp_avg_sq"}:
+                    slot[name] = torch.empty_like(weight).copy_(slot[name])
+
+    def run_epoch(self, objective: Objective) -> float:
+        model, recipe, epoch = self.model.train(), self.recipe, len(self.history)
+        device = model.scale.device
+        generator = Generator(device).manual_seed(recipe.seed * 100_003 + epoch)
+        needed = recipe.steps * recipe.batch
+        passes = range(math.ceil(needed / len(objective)))
+        order = torch.cat([torch.randperm(len(objective), generator=generator, device=device) for _ in passes])
+        total = torch.zeros((), device=device)
+        for step, index in enumerate(order[:needed].split(recipe.batch), epoch * recipe.steps):
+            with devices.autocast(device, recipe.mixed):
+                loss = objective.loss(model, index, generator)
+            model.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), recipe.clip)
+            for optimizer in self.optimizers:
+                optimizer.param_groups[0]["lr"] = recipe.rate_at(step)
+                optimizer.step()
+            total += loss.detach()
+        return total.item() / recipe.steps
+
+
+def train(
+    model: Model,
+    training: Objective,
+    validation: Objective,
+    recipe: Recipe,
+    checkpoint: Path | None = None,
+    monitor: Callable[[Model], Record] | None = None,
+) -> Iterator[Record]:
+    """Train, yielding one record an epoch, and end with the weights of least validation loss.
+
+    A run resumes from `checkpoint` if that exists, and yields its earlier epochs first. It is
+    written after each epoch once a minute has passed, and at the end. What `monitor` returns is
+    added to the record, and has no effect on the run.
+    """
+    require(len(training) and len(validation), "training and validation each need an example")
+    state = _State(model, recipe)
+    if checkpoint and checkpoint.exists():
+        state.load(checkpoint)
+    yield from list(state.history)
+    saved = -math.inf
+    while len(state.history) < recipe.epochs:
+        wall, cpu = time.perf_counter(), time.process_time()
+        with devices.true_float32():
+            record = {"epoch": len(state.history) + 1, "train": state.run_epoch(training)}
+            with devices.autocast(model.scale.device, recipe.mixed):
+                record["validation"] = mean_loss(model, validation, recipe.batch)
+                record |= monitor(model) if monitor else {}
+        require(
+            math.isfinite(record["train"] + record["validation"]),
+            f"the loss is not finite in epoch {record['epoch']}; lower the learning rate",
+        )
+        if all(record["validation"] < earlier["validation"] for earlier in state.history):
+            state.best = {name: value.clone() for name, value in model.state_dict().items()}
+        record |= {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+        state.history.append(record)
+        if checkpoint and (time.perf_counter() - saved > 60 or record["epoch"] == recipe.epochs):
+            state.save(checkpoint)
+            saved = time.perf_counter()
+        yield record
+    model.load_state_dict(state.best)
+    model.eval()
