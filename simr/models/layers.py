@@ -25,13 +25,14 @@ def bilinear(field: Tensor, shape: Shape) -> Tensor:
 
 
 def wrap(field: Tensor, width: int) -> Tensor:
-    """Pad periodically by `width` points on every side."""
-    for axis in (-2, -1):
-        size = field.shape[axis]
+    """Pad periodically by any `width`. Unlike `F.pad`, its gradient stays channels-last."""
+    padded = field.permute(0, 2, 3, 1)
+    for axis in (2, 1):
+        size = padded.shape[axis]
         turns, rest = divmod(width, size)
-        ends = field.narrow(axis, size - rest, rest), field.narrow(axis, 0, rest)
-        field = torch.cat([ends[0], *[field] * (2 * turns + 1), ends[1]], axis)
-    return field
+        ends = padded.narrow(axis, size - rest, rest), padded.narrow(axis, 0, rest)
+        padded = torch.cat([ends[0], *[padded] * (2 * turns + 1), ends[1]], axis)
+    return padded.permute(0, 3, 1, 2)
 
 
 def pyramid(shape: Shape) -> list[Shape]:
