@@ -104,7 +104,8 @@ def _typical_readings(space: Workspace, run: Run) -> Tensor:
     if run.windows:
         return sensor_windows(space, run, run.windows, run.windows.data)[:, 0]
     assert run.labels
-    modes = space.data(run.labels.data).modes[: run.labels.count].to(space.device)
+    modes = space.data(run.labels.data).modes[: run.labels.count]
+    modes = modes[:: 1 + len(modes) // 20_000].to(space.device)
     size = 2 * spectral.limit_of(modes) + 2
     fields = SimulatedFields(modes, run.task, (size, size), augment=True)
     return torch.cat([run.task.observe(f) for f in _draws(space, fields, 1 + 8000 // len(modes))])

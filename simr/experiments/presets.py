@@ -26,8 +26,13 @@ TEST_SETS = {
 #: evaluated without the others' weights.
 CASES = {"re40": (0, 1, 2), "re34": (0,)}
 NOISE_LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
+#: The second paper's residual covers wavenumbers up to 30.
+RESIDUAL_LIMIT = 30
+#: Its α = 1e5 weighs the sensors against a residual that is 61² times the physical mean square.
+SENSOR_WEIGHT = 1e5 / 61**2
 
 FOUR = ("fno", "edsr", "lapsrn", "simr-no")
+INTERPOLATORS = ("bilinear", "bicubic", "aligned-bicubic", "fourier", "divergence-free")
 #: Narrower, never shallower. Left out, an option has its published value.
 NARROW: dict[str, dict[str, Any]] = {
     "fno": {"width": 16, "projection": 32},
@@ -51,6 +56,12 @@ def data_sets(profile: str) -> dict[str, DataSet]:
         "re40-training": DataSet(RE40_FLOW, Sampling(800, 42, seed=1)),
         "re40-validation": DataSet(RE40_FLOW, Sampling(200, 42, seed=2)),
         "re40-fresh": DataSet(RE40_FLOW, Sampling(1000, 42, seed=6)),
+        "re40-long": DataSet(RE40_FLOW, Sampling(102_400, 21, seed=4, per_trajectory=200, spacing=1.0)),
+        "re40-sampler": DataSet(RE40_FLOW, Sampling(12_800, 21, seed=5, per_trajectory=100, spacing=2.0)),
+        "re34-training": DataSet(RE34_FLOW, Sampling(2048, 30, seed=11, per_trajectory=8, spacing=10.0)),
+        "re34-validation": DataSet(RE34_FLOW, Sampling(256, 30, seed=12)),
+        "re34-fresh": DataSet(RE34_FLOW, Sampling(1000, 30, seed=16)),
+        "re34-long": DataSet(RE34_FLOW, Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0)),
     }
     if profile == "smoke":
         return {
@@ -74,6 +85,65 @@ def _simr_no(profile: str) -> list[Run]:
     ]
 
 
+def _picnn(profile: str) -> list[Run]:
+    full = profile == "paper"
+    narrow = {name: {} if full else options for name, options in NARROW.items()}
+    windows = Windows("re34-training", "physics-informed", RESIDUAL_LIMIT, weight=SENSOR_WEIGHT)
+    recipe = Recipe(10, 300, batch=1, rate=3e-3, halve_every=None, optimizer="muon", mixed=False)
+    supervised = Recipe(epochs=5, steps=200, batch=4, rate=3e-3, halve_every=None)
+    few = replace(supervised, steps=100, mixed=False)
+    if full:
+        recipe = Recipe(20, 256, batch=8, rate=3e-4, halve_every=None, mixed=False)
+        supervised = Recipe(epochs=150, halve_every=40)
+        few = Recipe(epochs=20, batch=4, halve_every=None, mixed=False)
+
+    def label_free(name: str, architecture: str, **options: Any) -> Run:
+        return Run(name, "picnn", RE34, architecture, narrow[architecture] | options, recipe, windows=windows)
+
+    simr_no = Run("re34-simr-no", "comparison", RE34, "simr-no", narrow["simr-no"], supervised, Labels("re34-training"))
+    few_labels = replace(simr_no, name="re34-simr-no-few", recipe=few, labels=Labels("re34-training", count=8))
+    return [
+        *(Run(f"re34-{name}", "picnn", RE34, name) for name in INTERPOLATORS),
+        replace(label_free("re34-picnn", "picnn"), ships=True),
+        label_free("re34-picnn-unwrapped", "picnn", aligned=False),
+        label_free("re34-srcnn", "srcnn"),
+        replace(
+            label_free("re40-picnn", "picnn"), part="comparison", task=RE40, windows=replace(windows, data="re40-training")
+        ),
+        simr_no,
+        few_labels,
+        replace(few_labels, name="re34-simr-no-few-residual", windows=windows, blend=0.1),
+    ]
+
+
+def _sensornet(profile: str) -> list[Run]:
+    def muon(epochs: int, steps: int, batch: int, rate: float, mixed: bool = True) -> Recipe:
+        return Recipe(epochs, steps, batch, rate, None, optimizer="muon", decay=0.05, mixed=mixed)
+
+    labels = Labels("re40-training", measure="rel_l2", augment=True, grid=48)
+    small = Run("re40-sensornet-800", "sensornet", RE40, "sensornet", {"width": 64, "blocks": 6}, muon(10, 400, 32, 8e-3), labels)
+    long = replace(labels, data="re40-long", extra_noise=0.2)
+    return [
+        Run("re40-linear", "sensornet", RE40, "linear", labels=labels),
+        *(
+            replace(run, name=f"{run.name}-augmented", part="sensornet", labels=replace(run.labels, augment=True), ships=False)
+            for run in _simr_no(profile)
+            if run.labels
+        ),
+        replace(small, name="re40-sensornet-800-plain", recipe=muon(10, 150, 32, 8e-3), labels=replace(labels, augment=False)),
+        small,
+        replace(
+            small,
+            name="re40-sensornet",
+            options={"width": 96, "blocks": 8, "spread": 48},
+            recipe=muon(28, 500, 64, 6e-3),
+            labels=long,
+            sampler=(replace(long, data="re40-sampler"), muon(4, 250, 16, 4e-3)),
+            ships=True,
+        ),
+    ]
+
+
 def _tiny(run: Run) -> Run:
     """The same code path in a second or two."""
 
@@ -92,5 +162,5 @@ def _tiny(run: Run) -> Run:
 def runs(profile: str) -> dict[str, Run]:
     """The runs of a profile, in the order of the book."""
     check_profile(profile)
-    every = [*_simr_no(profile)]
+    every = [*_simr_no(profile), *_picnn(profile), *_sensornet(profile)]
     return {run.name: _tiny(run) if profile == "smoke" else run for run in every}

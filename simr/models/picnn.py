@@ -47,7 +47,8 @@ class _Refiner(Model):
 class VDSR(_Refiner):
     """A deep stack of 3×3 convolutions that corrects the upsampled field.
 
-    Hidden layers start near the identity and the last at zero, so that a narrow stack trains.
+    Hidden layers start near the identity, with their ReLUs open, and the last starts at zero, so
+    that a narrow stack trains.
     """
 
     def __init__(self, task: Task, width: int = 64, layers: int = 17, aligned: bool = True) -> None:
@@ -56,6 +57,8 @@ class VDSR(_Refiner):
         with torch.no_grad():
             for layer in hidden[1:]:
                 layer.weight.mul_(0.3).add_(nn.init.dirac_(torch.empty_like(layer.weight)))
+            assert hidden[0].bias is not None
+            hidden[0].bias.fill_(1.0)
             for parameter in last.parameters():
                 parameter.zero_()
 

@@ -1,0 +1,145 @@
+"""From a trained run, or a data set, to its bundle."""
+
+import time
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from simr import evaluation, metrics, reconstruction, solver, spectral, storage, trained
+from simr.data import Snapshots
+from simr.errors import require
+from simr.evaluation import Arrays, Bundle, noisy_readings
+from simr.experiments import presets
+from simr.experiments.fitting import fit
+from simr.experiments.settings import Run
+from simr.experiments.workspace import Workspace, digest
+from simr.models import Model
+from simr.simulation import Window, in_batches
+
+MEMBERS = 32
+
+
+def _operations(network: Model, readings: Tensor) -> int:
+    """Floating-point operations of the convolutions and matrix products, for one snapshot."""
+    with FlopCounterMode(display=False) as counter:
+        reconstruction.predict(network, readings[:1])
+    return counter.get_total_flops()
+
+
+def _ensemble(space: Workspace, network: Model, fresh: Snapshots, cases: Tensor) -> Arrays:
+    task, generator = network.task, space.generator(0)
+
+    def members(truth: Tensor) -> Tensor:
+        return reconstruction.draw(network, task.observe(truth), MEMBERS, generator)
+
+    truths = (task.fields(modes) for modes in fresh.modes.split(25))
+    parts = [evaluation.ensemble_scores(members(truth), truth, task) for truth in truths]
+    scores = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    scores |= {name: scores[name].mean(0) for name in ("enstrophy", "true_enstrophy")}
+    shown = members(cases)
+    scores |= {"case_members": shown[:2].half(), "case_spread": shown.std(0).half()}
+    return {f"ensemble/{name}": value for name, value in scores.items()}
+
+
+def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[str, Any]]:
+    task, predict = run.task, partial(reconstruction.predict, network)
+    test, cases = space.test_set(run.flow_name), space.cases(run.flow_name)
+    truth = task.fields(test.modes)
+    readings, sigma = noisy_readings(task, truth, task.sensors.noise)
+    wall, cpu = time.perf_counter(), time.process_time()
+    prediction = predict(readings, sigma)
+    cost = {
+        "seconds_per_snapshot": (time.perf_counter() - wall) / len(truth),
+        "cpu_seconds_per_snapshot": (time.process_time() - cpu) / len(truth),
+        "operations": _operations(network, readings),
+        "parameters": network.parameter_count(),
+    }
+    arrays = evaluation.compare(prediction, truth, task, cases) | network.learned()
+    window, limit = Window(), presets.RESIDUAL_LIMIT
+    pairs = task.fields(window.unroll(test.flow, test.modes[:50]))
+    arrays["residual"] = evaluation.equation_residual(predict, task, pairs, window.gap, limit)
+    if run.ships or not run.training_data:
+        against = partial(evaluation.error_against_noise, predict, task, truth, presets.NOISE_LEVELS)
+        arrays["noise_levels"] = torch.tensor(presets.NOISE_LEVELS)
+        arrays["noise_unstated"] = against(stated=False)
+        arrays["noise_stated"] = against(stated=True) if network.hears_noise else arrays["noise_unstated"]
+    fresh = space.data(f"{run.flow_name}-fresh")
+    fields = task.fields(fresh.modes)
+    estimate = predict(*noisy_readings(task, fields, task.sensors.noise))
+    arrays["fresh_rel_l2"] = metrics.rel_l2(estimate, fields)
+    arrays["fresh_mae"] = (estimate - fields).abs().mean((1, 2, 3))
+    if run.sampler:
+        arrays |= _ensemble(space, network, fresh, truth[cases])
+    return arrays, cost
+
+
+def run_fingerprint(space: Workspace, run: Run) -> str:
+    """A hash of every setting that a run's bundle depends on."""
+    fresh = asdict(space.data_sets[f"{run.flow_name}-fresh"])
+    return digest([space.fingerprint(run), space.cases(run.flow_name), fresh])
+
+
+def evaluate(space: Workspace, run: Run) -> Bundle:
+    """A run's bundle, made unless it is up to date. The scores also go on the model's card."""
+    path, fingerprint = space.bundle_file(run.name), run_fingerprint(space, run)
+    if not space.has_bundle(run.name, fingerprint):
+        require(space.has_model(run) or not run.recipe, f"{run.name} is not trained; run train.ipynb first")
+        model = fit(space, run)
+        arrays, cost = _measure(space, run, model.network)
+        model.scores = {name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]}
+        if "noise_stated" in arrays:
+            errors = arrays["noise_stated"].tolist()
+            model.scores["rel_l2_by_noise"] = dict(zip(map(str, presets.NOISE_LEVELS), errors, strict=True))
+        model.save_card(space.model_folder(run))
+        cost["bytes"] = (space.model_folder(run) / trained.WEIGHTS).stat().st_size
+        info = {"name": run.name, "fingerprint": fingerprint, "cases": space.cases(run.flow_name)}
+        info |= {"cost": cost, "training": model.training, "options": model.network.options}
+        Bundle(arrays, info | {"provenance": space.provenance()}).save(path)
+    return Bundle.load(path)
+
+
+def _budget(modes: Tensor, flow_name: str) -> Tensor:
+    """Each snapshot's energy, dissipation and injection, `(3, snapshot)`."""
+    flow, velocity = presets.TEST_SETS[flow_name].flow, spectral.velocity_modes(modes)
+    energy = spectral.mean_square(velocity).sum(-1) / 2
+    dissipation = spectral.mean_square(modes) / flow.reynolds + 2 * flow.drag * energy
+    injection = -flow.amplitude * velocity[..., 0, flow.wavenumber, 0].imag
+    return torch.stack([energy, dissipation, injection])
+
+
+def truth_fingerprint(space: Workspace, flow_name: str) -> str:
+    """A hash of every setting that a flow's own bundle depends on."""
+    sets = [asdict(space.data_sets[f"{flow_name}-{split}"]) for split in ("training", "validation", "fresh")]
+    return digest([sets, space.cases(flow_name)])
+
+
+def describe_flow(space: Workspace, flow_name: str) -> Bundle:
+    """The bundle `<flow>-truth`: the test set's true fields, and statistics of every split."""
+    name, fingerprint = f"{flow_name}-truth", truth_fingerprint(space, flow_name)
+    if not space.has_bundle(name, fingerprint):
+        task, test, cases = presets.TASKS[flow_name], space.test_set(flow_name), space.cases(flow_name)
+        arrays = evaluation.describe_fields(task.fields(test.modes), task, cases)
+        arrays["case_readings"] = task.observe(task.fields(test.modes[cases]))
+        splits = {s: space.data(f"{flow_name}-{s}") for s in ("training", "validation", "fresh")}
+        for split, snapshots in (splits | {"test": test}).items():
+            arrays[f"budget/{split}"] = _budget(snapshots.modes, flow_name)
+            unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
+            unit = torch.nn.functional.normalize(unit - unit.mean(0))
+            arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
+        states = [spectral.with_limit(splits["validation"].modes.to(space.device), 15)]
+        for _ in range(min(100, round(splits["validation"].sampling.spin_up))):
+            states.append(in_batches(partial(solver.evolve, test.flow, time=1.0, courant=solver.STABLE), states[-1]))
+        arrays["budget/continued"] = _budget(torch.stack(states, 1), flow_name).mean(1)
+        arrays["budget/examples"] = _budget(torch.stack(states, 1)[:3], flow_name)
+        centred = [state - state.mean(0) for state in states]
+        overlap = [(spectral.mean_square(centred[0] + s) - spectral.mean_square(centred[0] - s)).mean() for s in centred]
+        arrays["autocorrelation"] = torch.stack(overlap) / overlap[0]
+        sampling = {split: asdict(snapshots.sampling) for split, snapshots in (splits | {"test": test}).items()}
+        made = storage.describe(space.data_file(f"{flow_name}-training"), "data set")["provenance"]
+        info = {"name": name, "fingerprint": fingerprint, "cases": cases, "sampling": sampling}
+        Bundle(arrays, info | {"flow": asdict(test.flow), "provenance": made}).save(space.bundle_file(name))
+    return Bundle.load(space.bundle_file(name))

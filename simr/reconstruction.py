@@ -1,0 +1,40 @@
+"""Running a trained model on readings: input checks, batching and ensembles."""
+
+import torch
+from torch import Tensor
+
+from simr import devices
+from simr.errors import SimrError
+from simr.models import Model, SensorNet
+from simr.spectral import Shape
+
+
+def _batches(network: Model, readings: Tensor) -> tuple[Tensor, ...]:
+    """Batches whose activations fit a CPU's cache."""
+    grid = network.task.coarse if isinstance(network, SensorNet) else network.task.domain.shape
+    points = 2**19 if network.scale.is_cuda else 2**12 if isinstance(network, SensorNet) else 2**16
+    return readings.to(network.scale).split(max(1, points // (grid[0] * grid[1])))
+
+
+@torch.no_grad()
+def predict(network: Model, readings: Tensor, noise: float = 0.0, shape: Shape | None = None) -> Tensor:
+    """Fields, on the CPU, for readings `(batch, channels, y, x)`. The readings are not checked."""
+    with devices.true_float32():
+        return torch.cat([network(batch, shape, noise).cpu() for batch in _batches(network, readings)])
+
+
+@torch.no_grad()
+def draw(
+    network: Model,
+    readings: Tensor,
+    members: int,
+    generator: torch.Generator,
+    noise: float = 0.0,
+    shape: Shape | None = None,
+) -> Tensor:
+    """Like `predict`, with an axis of plausible fields in front."""
+    if not isinstance(network, SensorNet) or network.sampler is None:
+        raise SimrError("this model gives one field, not an ensemble; re40-sensornet draws members")
+    with devices.true_float32():
+        drawn = (network.draw(b, members, generator, shape, noise) for b in _batches(network, readings))
+        return torch.cat([fields.cpu() for fields in drawn], dim=1)
