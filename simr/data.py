@@ -24,7 +24,10 @@ class Snapshots:
     @classmethod
     def simulate(cls, flow: Flow, sampling: Sampling, device: torch.device | str = "cpu") -> "Snapshots":
         """Run the solver."""
-        return cls(torch.cat([part.cpu() for part in trajectories(flow, sampling, device)]), flow, sampling)
+        modes = torch.empty(sampling.count, 2 * sampling.limit + 1, sampling.limit + 1, dtype=torch.complex64)
+        for index, part in trajectories(flow, sampling, device):
+            modes[index] = part
+        return cls(modes, flow, sampling)
 
     @classmethod
     def load(cls, path: Path) -> "Snapshots":

@@ -58,6 +58,11 @@ def describe_fields(fields: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
     return arrays | ({"divergence": metrics.divergence(fields)} if task.channels == 2 else {})
 
 
+def describe_truth(fields: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
+    """`describe_fields`, and the readings of the case studies."""
+    return describe_fields(fields, task, cases) | {"case_readings": task.observe(fields[list(cases)])}
+
+
 def compare(prediction: Tensor, truth: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
     """`describe_fields`, the scores of each sample, and the error by wavenumber and by place."""
     prediction, truth = prediction.double(), truth.double()

@@ -28,15 +28,24 @@ class Flow:
         require(math.isfinite(self.amplitude), f"amplitude must be finite, not {self.amplitude}")
         require(0 <= self.drag < math.inf, f"drag must be zero or more, not {self.drag}")
 
+    def budget(self, vorticity: Tensor) -> Tensor:
+        """The energy, its dissipation and its injection, stacked on a first axis, from modes."""
+        velocity = spectral.velocity_modes(vorticity)
+        energy = spectral.mean_square(velocity).sum(-1) / 2
+        dissipation = spectral.mean_square(vorticity) / self.reynolds + 2 * self.drag * energy
+        injection = -self.amplitude * velocity[..., 0, self.wavenumber, 0].imag
+        return torch.stack([energy, dissipation, injection])
+
 
 class Equation:
     """The right-hand side of a flow, for modes with the limit, precision and device of `like`.
 
     The solver and the physics-informed losses share it. `linear` holds the decay rate of each
-    mode, negated, and `explicit` gives the rest.
+    mode, negated, and `explicit` gives the rest. `reynolds`, `(batch, 1, 1)`, gives each field a
+    Reynolds number of its own in place of the flow's.
     """
 
-    def __init__(self, flow: Flow, like: Tensor) -> None:
+    def __init__(self, flow: Flow, like: Tensor, reynolds: Tensor | None = None) -> None:
         self.limit = spectral.limit_of(like)
         require(
             self.limit >= flow.wavenumber,
@@ -45,7 +54,7 @@ class Equation:
         size = spectral.product_grid(self.limit)
         self.grid = (size, size)
         ky, kx = spectral.wavenumbers(like)
-        self.linear = -(ky**2 + kx**2) / flow.reynolds - flow.drag
+        self.linear = -(ky**2 + kx**2) / (flow.reynolds if reynolds is None else reynolds) - flow.drag
         forced = (ky.abs() == flow.wavenumber) & (kx == 0)
         self.forcing = (forced.to(ky) * (-flow.amplitude * flow.wavenumber / 2)).to(like.dtype)
         self._to_velocity = spectral.biot_savart(ky, kx)

@@ -1,6 +1,7 @@
 """What is measured, where, and of which flow."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -108,6 +109,34 @@ class Task:
         """The velocity modes of fields of the measured quantity."""
         modes = spectral.to_modes(fields, limit)
         return modes if self.channels == 2 else spectral.velocity_modes(modes.squeeze(-3))
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Point sensors anywhere on [0, 2π)². `positions` is `(sensor, 2)`, with x first."""
+
+    positions: Tensor
+    quantity: Quantity = "vorticity"
+
+    @classmethod
+    def on_grid(cls, y: Tensor, x: Tensor, quantity: Quantity = "vorticity") -> "Probes":
+        """Sensors at all pairs of these coordinates, row by row."""
+        return cls(torch.cartesian_prod(y, x).flip(1), quantity)
+
+    @classmethod
+    def of(cls, task: Task) -> "Probes":
+        """A task's sensors."""
+        y, x = (2 * math.pi * (torch.arange(n) / n + start) for n, start in zip(task.coarse, task.origin, strict=True))
+        return cls.on_grid(y, x, task.sensors.quantity)
+
+    def operator(self, like: Tensor) -> Callable[[Tensor], Tensor]:
+        """The map from vorticity modes such as `like` to readings `(..., channels, sensor)`."""
+        ky, kx = spectral.wavenumbers(like)
+        x, y = self.positions.to(ky).T[..., None, None]
+        waves = torch.exp(1j * (kx * x + ky * y)) * torch.where(kx > 0, 2, 1)
+        waves = spectral.biot_savart(ky, kx)[:, None] * waves if self.quantity == "velocity" else waves[None]
+        matrix = torch.stack([waves.real, -waves.imag], -1).flatten(2).flatten(0, 1).T
+        return lambda modes: (torch.view_as_real(modes).flatten(-3) @ matrix).unflatten(-1, waves.shape[:2])
 
 
 def rms(values: Tensor) -> float:

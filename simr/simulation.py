@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
@@ -12,9 +13,9 @@ from simr import solver, spectral
 from simr.errors import require
 from simr.flow import Equation, Flow
 
-#: The largest `solver.unresolved_fraction` for a snapshot, and for following one given field.
-SNAPSHOT_TOLERANCE, TRAJECTORY_TOLERANCE = 2e-2, 8e-5
-LARGEST_GRID = 4096
+#: Bounds on `solver.unresolved_fraction`, which is about the relative error of cutting the modes
+#: off: for a snapshot, for the grid that a given field ends on, and for following that field.
+SNAPSHOT_TOLERANCE, GRID_TOLERANCE, TRAJECTORY_TOLERANCE = 2e-2, 5e-3, 5e-5
 
 
 @dataclass(frozen=True)
@@ -54,37 +55,49 @@ def random_modes(count: int, limit: int, generator: torch.Generator) -> Tensor:
     return spectral.with_limit(2 * modes / spectral.mean_square(modes).sqrt()[:, None, None], limit)
 
 
-def spin_up_limit(flow: Flow) -> int:
-    """A limit that resolves the flow's statistics: 15 at Re 40, growing as √Re."""
-    viscous = 15 * math.sqrt(flow.reynolds * math.sqrt(abs(flow.amplitude)) / 40)
-    return (spectral.product_grid(max(math.ceil(viscous), 3 * flow.wavenumber)) - 1) // 3
+def needed_limit(flow: Flow) -> float:
+    """The wavenumber up to which the flow's statistics need modes: 15 at Re 40, growing as √Re."""
+    return max(15 * math.sqrt(flow.reynolds * math.sqrt(abs(flow.amplitude)) / 40), 3 * flow.wavenumber)
 
 
-def trajectories(flow: Flow, sampling: Sampling, device: torch.device | str = "cpu") -> Iterator[Tensor]:
-    """Yield vorticity modes `(snapshot, ky, kx)`, a group of trajectories at a time, in order."""
-    coarse = min(sampling.limit, spin_up_limit(flow))
-    checked = SNAPSHOT_TOLERANCE
+def follow(flow: Flow, modes: Tensor, time: float) -> Tensor:
+    """Advance given fields to about 1e-4, on twice their modes if that is what it takes."""
+    limit = spectral.limit_of(modes)
+    solver.check_resolved(flow, modes, SNAPSHOT_TOLERANCE)
+    run = partial(solver.evolve, flow, time=time, tolerance=TRAJECTORY_TOLERANCE)
+    try:
+        return in_batches(run, modes)
+    except solver.UnderResolved:
+        finer = in_batches(run, spectral.with_limit(modes, 2 * limit + 1))
+    solver.check_resolved(flow, spectral.with_limit(finer, limit), GRID_TOLERANCE)
+    return finer
+
+
+def trajectories(
+    flow: Flow, sampling: Sampling, device: torch.device | str = "cpu"
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield snapshots as they are made: their indices, trajectory by trajectory, and their modes."""
+    coarse, length = min(sampling.limit, spectral.rounded_limit(needed_limit(flow))), sampling.per_trajectory
 
     def run(modes: Tensor, time: float, tolerance: float = math.inf) -> Tensor:
         return in_batches(lambda m: solver.evolve(flow, m, time, solver.STABLE, tolerance), modes)
 
     def refine(modes: Tensor) -> Tensor:
-        return run(spectral.with_limit(modes, sampling.limit), sampling.settle, checked)
+        return run(spectral.with_limit(modes, sampling.limit), sampling.settle, SNAPSHOT_TOLERANCE)
 
     generator = torch.Generator().manual_seed(sampling.seed)
-    group = sampling.per_trajectory * (128 if torch.device(device).type == "cpu" else 1024)
-    for start in range(0, sampling.count, group):
-        count = min(group, sampling.count - start)
-        state = random_modes(math.ceil(count / sampling.per_trajectory), coarse, generator)
-        state = run(state.to(device), sampling.spin_up)
-        frames = [refine(state)]
-        while len(frames) < min(count, sampling.per_trajectory):
-            if sampling.spacing <= 2 * sampling.settle:
-                frames.append(run(frames[-1], sampling.spacing, checked))
-            else:
+    group = 128 if torch.device(device).type == "cpu" else 1024
+    for starts in torch.arange(0, sampling.count, length).split(group):
+        state = run(random_modes(len(starts), coarse, generator).to(device), sampling.spin_up)
+        snapshot = refine(state)
+        for frame in range(min(length, sampling.count)):
+            if frame and sampling.spacing <= 2 * sampling.settle:
+                snapshot = run(snapshot, sampling.spacing, SNAPSHOT_TOLERANCE)
+            elif frame:
                 state = run(state, sampling.spacing)
-                frames.append(refine(state))
-        yield torch.stack(frames, dim=1).flatten(0, 1)[:count]
+                snapshot = refine(state)
+            wanted = starts + frame < sampling.count
+            yield (starts + frame)[wanted], snapshot.cpu()[wanted]
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,20 @@ def unresolved_fraction(modes: Tensor) -> Tensor:
     return (spectral.mean_square(modes * outer) / total).sqrt()
 
 
+class UnderResolved(SimrError):
+    """The flow has scales that are too fine for the grid."""
+
+
+def check_resolved(flow: Flow, modes: Tensor, tolerance: float) -> None:
+    """Raise `UnderResolved` if the `unresolved_fraction` of any field passes `tolerance`."""
+    tail = unresolved_fraction(modes).max().item() if tolerance < 1 else 0.0
+    if tail > tolerance:
+        raise UnderResolved(
+            f"under-resolved at Re {flow.reynolds:g}: the smallest scales hold {tail:.1e} of the "
+            f"vorticity (at most {tolerance:.0e} is allowed); raise --size or lower --reynolds"
+        )
+
+
 def evolve(
     flow: Flow, modes: Tensor, time: float, courant: float = ACCURATE, tolerance: float = math.inf
 ) -> Tensor:
@@ -69,12 +83,7 @@ def evolve(
         decay = flow.wavenumber**2 / flow.reynolds + flow.drag
         rate = max(equation.limit * speed, STABLE / _LONGEST_STEP, 10 * decay) / courant
         modes = integrate(equation, modes, span, math.ceil(span * rate))
-        tail = unresolved_fraction(modes.detach()).max().item()
-        if not math.isfinite(tail):
-            raise SimrError(f"the run blew up by t = {(stage + 1) * span:.3g}; lower the courant")
-        require(
-            tail <= tolerance,
-            f"under-resolved at Re {flow.reynolds:g}: the smallest scales hold {tail:.1e} of the "
-            f"vorticity (at most {tolerance:.0e} is allowed); raise --size or lower --reynolds",
-        )
+        finite = modes.isfinite().all()
+        require(finite, f"the run blew up by t = {(stage + 1) * span:.3g}; lower the Courant number")
+        check_resolved(flow, modes.detach(), tolerance)
     return modes

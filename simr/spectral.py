@@ -51,6 +51,11 @@ def product_grid(limit: int) -> int:
     return min(size for size in sizes if size > 3 * limit)
 
 
+def rounded_limit(limit: float) -> int:
+    """The largest limit that costs no more than `limit`, since it has the same product grid."""
+    return (product_grid(math.ceil(limit)) - 1) // 3
+
+
 def _fit_rows(spectrum: Tensor, limit: int, rows: int) -> Tensor:
     """Keep |ky| ≤ limit of an FFT-ordered axis, and pad it with zeros to `rows`."""
     gap = spectrum.new_zeros(*spectrum.shape[:-2], rows - 2 * limit - 1, spectrum.shape[-1])
@@ -172,6 +177,16 @@ def resample(
     )
     with torch.autocast(field.device.type, enabled=False):
         return rows @ (field @ columns.T)
+
+
+def looks_periodic(fields: Tensor) -> bool:
+    """Whether fields bend no more sharply across their edges than anywhere inside."""
+    for axis in (-2, -1):
+        bend = fields.roll(1, axis) - 2 * fields + fields.roll(-1, axis)
+        sharpness = bend.movedim(axis, 0).flatten(1).square().mean(1)
+        if len(sharpness) < 3 or max(sharpness[0], sharpness[-1]) > 2 * sharpness[1:-1].max():
+            return False
+    return True
 
 
 def shell_sums(density: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ Data sets, weights, checkpoints and bundles are all safetensors files. The heade
 is a JSON object with the file's `kind`, its format `version`, and whatever describes the arrays.
 """
 
+import hashlib
 import json
 import os
 import platform
@@ -87,6 +88,11 @@ def section(arrays: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
     """The arrays called `name/...`, without that prefix."""
     prefix = f"{name}/"
     return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+
+def digest(settings: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _commit() -> str | None:

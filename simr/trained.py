@@ -15,6 +15,8 @@ from simr.sensors import Task
 
 SHIPPED = storage.ASSETS / "models"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
+#: Above this share of the readings' rms, a shipped model gives way to its `-noisy` companion.
+NOISY = 0.01
 
 
 def shipped_models() -> list[str]:
@@ -31,6 +33,11 @@ def locate(name: str | Path) -> Path:
         f"unknown model {str(name)!r}; give a model's folder or one of {', '.join(shipped_models())}",
     )
     return SHIPPED / name
+
+
+def task_of(name: str | Path) -> Task:
+    """A model's task, without loading its weights."""
+    return Task.from_dict(read_card(locate(name))["task"])
 
 
 def read_card(folder: Path) -> dict[str, Any]:
@@ -61,8 +68,17 @@ class TrainedModel:
         arrays, _ = storage.load(folder / WEIGHTS, "set of weights")
         network.load_state_dict(storage.section(arrays, "network"))
         guard = storage.section(arrays, "guard")
+        network.noise_range = tuple(card["noise_range"])
         network = network.to(device).eval()
         return cls(network, Guard(**guard) if guard else None, card["training"], card["scores"])
+
+    @classmethod
+    def for_noise(cls, name: str | Path, noise: float, device: str | torch.device) -> tuple["TrainedModel", str]:
+        """The model, or its companion where that suits the noise better; and the one's name."""
+        model, companion = cls.load(name, device), f"{name}-noisy"
+        if noise > NOISY * model.network.scale and locate(name).parent == SHIPPED and companion in shipped_models():
+            return cls.load(SHIPPED / companion, device), companion
+        return model, str(name)
 
     def save(self, folder: Path, half: bool = False) -> None:
         """Write the folder. With `half`, weight matrices are rounded to float16."""
@@ -84,6 +100,7 @@ class TrainedModel:
             "parameters": network.parameter_count(),
             "task": asdict(network.task),
             "normalization": {"mean": network.mean.flatten().tolist(), "scale": network.scale.item()},
+            "noise_range": network.noise_range,
             "scores": self.scores,
             "training": self.training,
         }

@@ -52,6 +52,12 @@ class Recipe:
         return self.rate * min((step + 1) / (0.03 * total + 1), 1) * (1 - step / total)
 
 
+def progress_line(record: Record, recipe: Recipe) -> str:
+    """An epoch's record in words."""
+    losses = f"training loss {record['train']:.4g}, validation {record['validation']:.4g}"
+    return f"epoch {record['epoch']} of {recipe.epochs}: {losses}"
+
+
 class Objective(Protocol):
     """Examples and their loss. A loss draws whatever is random from the generator it is given."""
 

@@ -15,7 +15,7 @@ from simr.guard import Guard
 from simr.models import Model
 from simr.sensors import add_noise, rms
 from simr.trained import TrainedModel
-from simr.training import Objective, Recipe, Record, mean_loss, train
+from simr.training import Objective, Recipe, Record, mean_loss, progress_line, train
 
 
 def sensor_windows(space: Workspace, run: Run, windows: Windows, data: str) -> Tensor:
@@ -88,8 +88,7 @@ def _loop(
     history = []
     for record in train(model, *objectives, recipe, checkpoint, monitor):
         history.append(record)
-        losses = f"training {record['train']:.4g}, validation {record['validation']:.4g}"
-        print(f"{run.name}: epoch {record['epoch']} of {recipe.epochs}, {losses}", flush=True)
+        print(f"{run.name}, {progress_line(record, recipe)}", flush=True)
     return history
 
 
@@ -148,7 +147,9 @@ def fit(space: Workspace, run: Run) -> TrainedModel:
         if run.training_data:
             readings = _typical_readings(space, run)
             model.normalize_to(readings)
-            guard = Guard.fit(model.normalized(readings, 0.0)[0].cpu())
+            guard = Guard.fit(model.normalized(readings, 0.0)[0].cpu(), len(readings))
+            if run.labels and run.labels.extra_noise:
+                model.noise_range = (run.task.sensors.noise, run.labels.extra_noise)
             record |= _optimize(space, run, model)
         half = run.ships and space.profile != "paper"
         TrainedModel(model, guard, record).save(space.model_folder(run), half)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from simr.errors import require
-from simr.experiments.settings import DataSet, Labels, Run, Windows
+from simr.experiments.settings import DataSet, Labels, Run, Study, Windows
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
 from simr.simulation import Sampling, Window
@@ -41,6 +41,13 @@ NARROW: dict[str, dict[str, Any]] = {
     "simr-no": {"widths": (16, 16), "modes": (8, 16), "projection": 32, "head": 16},
     "picnn": {"width": 16},
     "srcnn": {"width": 32},
+}
+_ADAM = Recipe(batch=4, rate=3e-3, halve_every=None)
+#: What `simr train` starts from: each architecture's options and recipe.
+STARTERS: dict[str, tuple[dict[str, Any], Recipe]] = {
+    **{name: (options, _ADAM) for name, options in NARROW.items()},
+    "picnn": (NARROW["picnn"], replace(_ADAM, optimizer="muon")),
+    "sensornet": ({}, replace(_ADAM, batch=16, rate=6e-3, optimizer="muon", decay=0.05)),
 }
 
 
@@ -164,3 +171,40 @@ def runs(profile: str) -> dict[str, Run]:
     check_profile(profile)
     every = [*_simr_no(profile), *_picnn(profile), *_sensornet(profile)]
     return {run.name: _tiny(run) if profile == "smoke" else run for run in every}
+
+
+def studies(profile: str) -> dict[str, Study]:
+    """The assimilation studies. The sweeps start cold, on a few records a point."""
+    check_profile(profile)
+    sweep = Study("", noise=0.1, records=4 if profile == "laptop" else 30)
+    every = [
+        Study("4dvar-clean", warm=True, forecast=60),
+        Study("4dvar-noisy", noise=0.1, warm=True, forecast=60),
+        Study("4dvar-clean-cold"),
+        Study("4dvar-noisy-cold", noise=0.1),
+        Study("4dvar-re100", 100.0, noise=0.1, forecast=60),
+        Study("4dvar-film", noise=0.1, records=1, frames=37, warm=True, film=True),
+        *(replace(sweep, name=f"4dvar-sensors-{n}", sensors=n) for n in (3, 4, 5, 6, 12)),
+        *(replace(sweep, name=f"4dvar-noise-{s:g}", noise=s) for s in (0.03, 0.3, 1.0)),
+        *(replace(sweep, name=f"4dvar-reynolds-{r:g}", reynolds=r) for r in (65.0, 180.0)),
+        *(
+            replace(sweep, name=f"4dvar-estimate-{r:g}", reynolds=r, noise=0.0, assumed=40.0, estimate=True)
+            for r in (30.0, 70.0)
+        ),
+        replace(sweep, name="4dvar-wrong-flow", reynolds=100.0, assumed=40.0),
+        replace(sweep, name="4dvar-pinn", noise=0.0, pinn_steps=8000),
+    ]
+    if profile == "smoke":
+        every = [
+            replace(
+                study,
+                reynolds=min(study.reynolds, 40.0),
+                records=1,
+                frames=3,
+                spin_up=10.0,
+                forecast=min(study.forecast, 2),
+                pinn_steps=min(study.pinn_steps, 5),
+            )
+            for study in every
+        ]
+    return {study.name: study for study in every}

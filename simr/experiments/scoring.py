@@ -16,7 +16,7 @@ from simr.evaluation import Arrays, Bundle, noisy_readings
 from simr.experiments import presets
 from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
-from simr.experiments.workspace import Workspace, digest
+from simr.experiments.workspace import Workspace
 from simr.models import Model
 from simr.simulation import Window, in_batches
 
@@ -66,7 +66,8 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
         against = partial(evaluation.error_against_noise, predict, task, truth, presets.NOISE_LEVELS)
         arrays["noise_levels"] = torch.tensor(presets.NOISE_LEVELS)
         arrays["noise_unstated"] = against(stated=False)
-        arrays["noise_stated"] = against(stated=True) if network.hears_noise else arrays["noise_unstated"]
+        listens = network.noise_range[0] < network.noise_range[1]
+        arrays["noise_stated"] = against(stated=True) if listens else arrays["noise_unstated"]
     fresh = space.data(f"{run.flow_name}-fresh")
     fields = task.fields(fresh.modes)
     estimate = predict(*noisy_readings(task, fields, task.sensors.noise))
@@ -80,7 +81,7 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
 def run_fingerprint(space: Workspace, run: Run) -> str:
     """A hash of every setting that a run's bundle depends on."""
     fresh = asdict(space.data_sets[f"{run.flow_name}-fresh"])
-    return digest([space.fingerprint(run), space.cases(run.flow_name), fresh])
+    return storage.digest([space.fingerprint(run), space.cases(run.flow_name), fresh])
 
 
 def evaluate(space: Workspace, run: Run) -> Bundle:
@@ -102,19 +103,10 @@ def evaluate(space: Workspace, run: Run) -> Bundle:
     return Bundle.load(path)
 
 
-def _budget(modes: Tensor, flow_name: str) -> Tensor:
-    """Each snapshot's energy, dissipation and injection, `(3, snapshot)`."""
-    flow, velocity = presets.TEST_SETS[flow_name].flow, spectral.velocity_modes(modes)
-    energy = spectral.mean_square(velocity).sum(-1) / 2
-    dissipation = spectral.mean_square(modes) / flow.reynolds + 2 * flow.drag * energy
-    injection = -flow.amplitude * velocity[..., 0, flow.wavenumber, 0].imag
-    return torch.stack([energy, dissipation, injection])
-
-
 def truth_fingerprint(space: Workspace, flow_name: str) -> str:
     """A hash of every setting that a flow's own bundle depends on."""
     sets = [asdict(space.data_sets[f"{flow_name}-{split}"]) for split in ("training", "validation", "fresh")]
-    return digest([sets, space.cases(flow_name)])
+    return storage.digest([sets, space.cases(flow_name)])
 
 
 def describe_flow(space: Workspace, flow_name: str) -> Bundle:
@@ -122,19 +114,18 @@ def describe_flow(space: Workspace, flow_name: str) -> Bundle:
     name, fingerprint = f"{flow_name}-truth", truth_fingerprint(space, flow_name)
     if not space.has_bundle(name, fingerprint):
         task, test, cases = presets.TASKS[flow_name], space.test_set(flow_name), space.cases(flow_name)
-        arrays = evaluation.describe_fields(task.fields(test.modes), task, cases)
-        arrays["case_readings"] = task.observe(task.fields(test.modes[cases]))
+        arrays = evaluation.describe_truth(task.fields(test.modes), task, cases)
         splits = {s: space.data(f"{flow_name}-{s}") for s in ("training", "validation", "fresh")}
         for split, snapshots in (splits | {"test": test}).items():
-            arrays[f"budget/{split}"] = _budget(snapshots.modes, flow_name)
+            arrays[f"budget/{split}"] = test.flow.budget(snapshots.modes)
             unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
             unit = torch.nn.functional.normalize(unit - unit.mean(0))
             arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
         states = [spectral.with_limit(splits["validation"].modes.to(space.device), 15)]
         for _ in range(min(100, round(splits["validation"].sampling.spin_up))):
             states.append(in_batches(partial(solver.evolve, test.flow, time=1.0, courant=solver.STABLE), states[-1]))
-        arrays["budget/continued"] = _budget(torch.stack(states, 1), flow_name).mean(1)
-        arrays["budget/examples"] = _budget(torch.stack(states, 1)[:3], flow_name)
+        arrays["budget/continued"] = test.flow.budget(torch.stack(states, 1)).mean(1)
+        arrays["budget/examples"] = test.flow.budget(torch.stack(states, 1)[:3])
         centred = [state - state.mean(0) for state in states]
         overlap = [(spectral.mean_square(centred[0] + s) - spectral.mean_square(centred[0] - s)).mean() for s in centred]
         arrays["autocorrelation"] = torch.stack(overlap) / overlap[0]

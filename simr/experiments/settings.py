@@ -90,3 +90,29 @@ class Run:
                 run = replace(run, recipe=replace(run.recipe, **{key: number}))
             run = replace(run, name=f"{run.name}+{key}={number}", ships=False)
         return run
+
+
+@dataclass(frozen=True)
+class Study:
+    """Assimilation of `records` fresh records from `sensors`² vorticity sensors, in one bundle.
+
+    The method is told the Reynolds number `assumed`, by default the true one, and may `estimate`
+    it from there. `warm` allows a learned first guess. With `pinn_steps`, a coordinate network
+    does the fitting instead. `forecast` is how long to run on from the last frame, and `film`
+    keeps the first record's fields.
+    """
+
+    name: str
+    reynolds: float = 40.0
+    noise: float = 0.0
+    sensors: int = 8
+    records: int = 30
+    frames: int = 13
+    warm: bool = False
+    assumed: float | None = None
+    estimate: bool = False
+    pinn_steps: int = 0
+    forecast: int = 0
+    film: bool = False
+    seed: int = 21
+    spin_up: float = 100.0

@@ -1,7 +1,5 @@
 """The folder in which a profile runs, and what in it is up to date."""
 
-import hashlib
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,27 +13,28 @@ from simr.experiments import presets
 from simr.experiments.settings import Run
 
 
-def digest(settings: object) -> str:
-    """A short hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
-
-
 class Workspace:
     """`<root>/<profile>/`, with `data`, `checkpoints`, `models`, `results` and `notebooks` in it."""
 
     def __init__(self, profile: str, root: str | Path = "runs", device: str = "cpu") -> None:
         self.profile, self.device = profile, devices.resolve(device)
         self.runs, self.data_sets = presets.runs(profile), presets.data_sets(profile)
+        self.studies = presets.studies(profile)
         self.folder = Path(root) / profile
         self.results = self.folder / "results"
 
+    @staticmethod
+    def choose(names: str, known: list[str]) -> list[str]:
+        """The items of a comma-separated list, each of which must be known."""
+        wanted = [name.strip() for name in names.split(",")]
+        for name in wanted:
+            require(name in known, f"unknown name {name!r}; choose from {', '.join(known)}")
+        return wanted
+
     def select(self, names: str, **changes: float | None) -> list[Run]:
         """The runs that a comma-separated list of runs and parts names, or `all`."""
-        wanted = [name.strip() for name in names.split(",")]
-        parts = list(dict.fromkeys(run.part for run in self.runs.values()))
-        for name in wanted:
-            known = ["all", *parts, *self.runs]
-            require(name in known, f"unknown run {name!r}; choose from {', '.join(known)}")
+        parts = dict.fromkeys(run.part for run in self.runs.values())
+        wanted = self.choose(names, ["all", *parts, *self.runs])
         chosen = (run for run in self.runs.values() if {"all", run.part, run.name} & {*wanted})
         return [run.changed(**changes) for run in chosen]
 
@@ -81,7 +80,7 @@ class Workspace:
     def fingerprint(self, run: Run) -> str:
         """A hash of every setting that a run's weights depend on."""
         settings = {key: value for key, value in asdict(run).items() if key not in ("part", "ships")}
-        return digest([settings, [asdict(self.data_sets[name]) for name in run.training_data]])
+        return storage.digest([settings, [asdict(self.data_sets[name]) for name in run.training_data]])
 
     def has_model(self, run: Run) -> bool:
         """Whether a run has been trained with today's settings."""

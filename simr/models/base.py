@@ -20,13 +20,13 @@ class Model(nn.Module):
 
     mean: Tensor
     scale: Tensor
-    #: Whether `predict` makes use of the noise level.
-    hears_noise = False
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
         self.origin = (0.0, 0.0)
+        #: The noise levels, as fractions of `scale`, that training has shown to the model.
+        self.noise_range = (task.sensors.noise, task.sensors.noise)
         self.architecture = type(self).__name__
         self.options: dict[str, Any] = {}
         self.register_buffer("mean", torch.zeros(task.channels, 1, 1))
@@ -47,7 +47,7 @@ class Model(nn.Module):
     def normalized(self, readings: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
         """The arguments of `predict`, from readings and a standard deviation in their units."""
         level = readings.new_zeros(len(readings), 1, 1, 1) + noise / self.scale
-        return (readings - self.mean) / self.scale, level
+        return (readings - self.mean) / self.scale, level.clamp(*self.noise_range)
 
     def physical(self, field: Tensor, shape: Shape | None) -> Tensor:
         """A result of `predict`, in the readings' units and on the grid that was asked for."""

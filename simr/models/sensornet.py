@@ -65,7 +65,6 @@ class SensorNet(LeastNorm):
 
     forcing: Tensor
     to_field: Tensor
-    hears_noise = True
 
     def __init__(
         self, task: Task, width: int = 64, blocks: int = 6, factor: int = 6, spread: int = 0

@@ -1,0 +1,5 @@
+"""`python -m simr`."""
+
+from simr.cli import main
+
+main()

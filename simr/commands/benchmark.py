@@ -1,0 +1,152 @@
+"""`simr export` and `simr benchmark`: the book's tasks, for a model of one's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+
+from simr import evaluation, losses, models, reconstruction, storage, tables, trained, training
+from simr.data import SimulatedFields, frozen_test_set
+from simr.errors import require
+from simr.evaluation import Bundle
+from simr.experiments import presets
+from simr.experiments.workspace import Workspace
+from simr.files import Layout, Source, check_output, open_fields
+from simr.models import Model
+from simr.plots import curves, fields, style
+from simr.trained import TrainedModel
+
+#: A module on tensors `(batch, channels, y, x)`, a function on arrays, or predictions.
+Entry = nn.Module | Callable[[np.ndarray], Any] | Source
+
+
+class _Adapter(Model):
+    """A user's module as a model, with no normalization of its own."""
+
+    def __init__(self, module: nn.Module, benchmark: "Benchmark") -> None:
+        super().__init__(benchmark.task)
+        self.module = module
+
+    def forward(self, readings: Tensor, shape: Any = None, noise: Any = 0.0) -> Tensor:
+        field, wanted = self.module(readings), (len(readings), self.task.channels, *self.task.domain.shape)
+        field = field.unsqueeze(1) if field.ndim == 3 else field
+        require(field.shape == wanted, f"the module returns {tuple(field.shape)} for {tuple(readings.shape)}, not {wanted}")
+        return field.to(readings.dtype)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The book's table and figures, with one more row."""
+
+    table: pd.DataFrame
+    figures: dict[str, Figure]
+    bundle: Bundle
+
+    def save(self, folder: str | Path) -> None:
+        """Write `table.csv`, a PNG of each figure, and the new row's bundle."""
+        folder = Path(folder)
+        # A spreadsheet would run a name such as "=x" as a formula.
+        table = self.table.rename(lambda name: "'" * name.startswith(tuple("=+-@\t\r")) + name)
+        with storage.atomic(folder / "table.csv") as scratch:
+            table.to_csv(scratch, encoding="utf-8-sig")
+        for name, figure in self.figures.items():
+            style.save(figure, folder / f"{name}.png")
+        self.bundle.save(folder / "bundle.safetensors")
+
+
+class Benchmark:
+    """The task `re40` or `re34`, with its frozen test set. Training data is simulated into `root`."""
+
+    def __init__(self, name: str, root: str | Path = "runs", device: str = "cpu") -> None:
+        require(name in presets.TASKS, f"unknown task {name!r}; choose from {', '.join(presets.TASKS)}")
+        self.name, self.task, self.root, self.device = name, presets.TASKS[name], root, device
+
+    @cached_property
+    def _truth(self) -> Tensor:
+        return self.task.fields(frozen_test_set(self.name).modes)
+
+    def _plain(self, values: Tensor) -> np.ndarray:
+        return (values[:, 0] if self.task.channels == 1 else values).contiguous().numpy()
+
+    def arrays(self, split: str, profile: str = "laptop") -> tuple[np.ndarray, np.ndarray]:
+        """The readings and the fine fields of "training", "validation" or "test"."""
+        require(split in ("training", "validation", "test"), f"the split is training, validation or test, not {split!r}")
+        space = Workspace(profile, self.root, self.device)
+        truth = self._truth.clone() if split == "test" else self.task.fields(space.data(f"{self.name}-{split}").modes)
+        return self._plain(self.task.observe(truth)), self._plain(truth)
+
+    def export(self, output: str | Path, profile: str = "laptop") -> None:
+        """Write an .npz file with `<split>_readings` and `<split>_fields` for the three splits."""
+        check_output(output, [], (".npz",))
+        arrays: dict[str, Any] = {}
+        for split in ("training", "validation", "test"):
+            arrays[f"{split}_readings"], arrays[f"{split}_fields"] = self.arrays(split, profile)
+        with storage.atomic(Path(output)) as scratch, scratch.open("wb") as file:
+            np.savez(file, version=storage.FORMAT_VERSION, **arrays)
+
+    def train(self, module: nn.Module, profile: str = "laptop", **changes: Any) -> pd.DataFrame:
+        """Train a module in place as SIMR-NO is in that profile, and return its losses by epoch.
+
+        `changes` replace fields of the `training.Recipe`.
+        """
+        space = Workspace(profile, self.root, self.device)
+        recipe = space.runs[f"{self.name}-simr-no"].recipe
+        assert recipe is not None
+        recipe, model = replace(recipe, **changes), _Adapter(module, self).to(space.device)
+        learn, validate = (space.data(f"{self.name}-{split}") for split in ("training", "validation"))
+        model.normalize_to(learn.readings(self.task))
+        objectives = (losses.Supervised(SimulatedFields(s.modes.to(space.device), self.task)) for s in (learn, validate))
+        history = []
+        for record in training.train(model, next(objectives), next(objectives), recipe):
+            history.append(record)
+            print(training.progress_line(record, recipe), flush=True)
+        return pd.DataFrame(history).set_index("epoch")
+
+    def _predictions(self, entry: Entry, layout: Layout | None) -> Tensor:
+        readings = self.task.observe(self._truth).clone()
+        if isinstance(entry, nn.Module):
+            model = entry if isinstance(entry, Model) else _Adapter(entry, self)
+            was_training, like = entry.training, next(entry.parameters(), readings)
+            source: Source = self._plain(reconstruction.predict(model.to(like.device).eval(), readings))
+            entry.train(was_training)
+        else:
+            source = entry(self._plain(readings)) if callable(entry) else entry
+        file = open_fields(source, layout, self.task.sensors.quantity, self.task.domain.shape)
+        found = (len(file), file.channels, *file.shape)
+        require(
+            found == self._truth.shape,
+            f"{file.name} has shape {tuple(file.sizes.values())}, but the test set's is {self._plain(self._truth).shape}",
+        )
+        return file.read()
+
+    def compare(self, entry: Entry, name: str = "yours", layout: Layout | None = None) -> Comparison:
+        """Score an entry on the test set, beside bicubic interpolation and every shipped model.
+
+        The table's last columns give the entry's mean relative L2 minus each row's, with a paired
+        95% interval: below zero, the entry is better.
+        """
+        cases, readings = presets.CASES[self.name], self.task.observe(self._truth)
+        score = partial(evaluation.compare, truth=self._truth, task=self.task, cases=cases)
+        own = Bundle(score(self._predictions(entry, layout)), {"name": name, "task": self.name})
+        rivals = {f"{self.name}-aligned-bicubic": models.build("aligned-bicubic", self.task)}
+        rivals |= {n: TrainedModel.load(n, self.device).network for n in trained.shipped_models() if n.startswith(self.name)}
+        bundles = {style.label(n): Bundle(score(reconstruction.predict(m, readings)), {}) for n, m in rivals.items()}
+        require(name not in bundles, f"the table has a row {name!r} already; choose another name")
+        bundles[name] = own
+        truth = Bundle(evaluation.describe_truth(self._truth, self.task, cases), {})
+        case, caption = len(cases) // 2, f"{self.name} test set"
+        figures = {
+            "means": curves.mean_errors(bundles, caption),
+            "distributions": curves.error_boxes(bundles, caption),
+            "spectra": curves.spectra(bundles, truth, caption),
+            "wavenumbers": curves.by_wavenumber(bundles, caption),
+            "case": fields.case_study(bundles, truth, case, caption),
+        }
+        return Comparison(tables.scores(bundles).join(tables.paired(bundles, name)), figures, own)

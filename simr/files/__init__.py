@@ -1,0 +1,6 @@
+"""The files that users bring and get: one reader and one writer for every command."""
+
+from simr.files.fields import FieldFile, Grid, Layout, Source, open_fields
+from simr.files.writing import Output, check_output, writing
+
+__all__ = ["FieldFile", "Grid", "Layout", "Output", "Source", "check_output", "open_fields", "writing"]

@@ -1,0 +1,41 @@
+"""Where 4D-Var starts: a shipped network's reconstruction, if one fits the flow and the sensors."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from simr import reconstruction, spectral, trained
+from simr.assimilation import Problem
+from simr.sensors import Probes, Task
+from simr.trained import TrainedModel
+
+
+def _fits(task: Task, problem: Problem) -> bool:
+    own, given = Probes.of(task), problem.probes
+    if task.flow != problem.flow or (own.quantity, own.positions.shape) != (given.quantity, given.positions.shape):
+        return False
+    return torch.allclose(own.positions, given.positions.to(own.positions), atol=1e-3)
+
+
+def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], Tensor | None]:
+    """A map from a window's readings to modes for its first frame, or to None for a cold start.
+
+    It gives None if no model fits, if the first frame has gaps, or if it is unusual for the model.
+    """
+    names = [name for name in trained.shipped_models() if name.endswith("-sensornet")]
+    tasks = {name: trained.task_of(name) for name in names}
+    name = next((name for name, task in tasks.items() if _fits(task, problem)), None)
+    model = TrainedModel.for_noise(name, problem.noise, device)[0] if name else None
+
+    def guess(readings: Tensor) -> Tensor | None:
+        if model is None or model.guard is None or not readings[0].isfinite().all():
+            return None
+        network, task = model.network, model.network.task
+        first = readings[:1].float().unflatten(-1, task.coarse)
+        if model.guard.flags((first / network.scale).cpu(), problem.noise / network.scale.item()).any():
+            return None
+        field = reconstruction.predict(network, first, problem.noise, (48, 48))
+        return spectral.curl_modes(task.velocity(field, 23))[0].to(device)
+
+    return guess
