@@ -38,7 +38,9 @@ class Problem:
     estimate_reynolds: bool = False
 
     def __post_init__(self) -> None:
-        require(0 < self.gap <= SPAN, f"the gap must be positive and at most {SPAN:g}, not {self.gap}")
+        require(
+            0 < self.gap <= SPAN, f"the gap must be positive and at most {SPAN:g}, not {self.gap}"
+        )
         require(0 <= self.noise < math.inf, f"the noise must be zero or more, not {self.noise}")
         require(self.flow.reynolds <= 500, "assimilation is limited to Reynolds numbers up to 500")
 
@@ -58,11 +60,13 @@ class Fit:
 
 
 class _Search:
-    """The state of the search in one window. `z` holds the unknowns, in prior standard deviations."""
+    """The search in one window. `z` holds the unknowns, in prior standard deviations."""
 
     def __init__(self, problem: Problem, readings: Tensor, guess: Tensor | None) -> None:
         self.problem, self.readings, self.warm = problem, readings.flatten(1), guess is not None
-        self.size = rms(self.readings.nan_to_num()) / math.sqrt(self.readings.isfinite().float().mean())
+        self.size = rms(self.readings.nan_to_num()) / math.sqrt(
+            self.readings.isfinite().float().mean()
+        )
         growth = max(problem.flow.reynolds / 40, 0.5)
         self.radius = max(11.9 * growth**0.25, 2 * problem.flow.wavenumber)
         self.coarse = spectral.rounded_limit(self.radius)
@@ -72,7 +76,8 @@ class _Search:
         self.directions, self.scales = self._prior(growth)
         self.z = self.scales.new_zeros(len(self.scales))
         self.observers = {
-            limit: problem.probes.operator(spectral.with_limit(zero, limit)) for limit in (self.coarse, self.fine)
+            limit: problem.probes.operator(spectral.with_limit(zero, limit))
+            for limit in (self.coarse, self.fine)
         }
         self.linearized: Tensor | None = None
 
@@ -90,7 +95,9 @@ class _Search:
         deviation = 0.45 * k**-0.75 * torch.exp(-k / (6 * growth**0.5))
         deviation = deviation.clamp(max=0.01 * growth) if self.warm else deviation
         reynolds = deviation.new_full((1,), 0.5 if self.problem.estimate_reynolds else 0.0)
-        return torch.cat([*fields, like.new_zeros(1, *like.shape)]), torch.cat([deviation, deviation, reynolds])
+        return torch.cat([*fields, like.new_zeros(1, *like.shape)]), torch.cat(
+            [deviation, deviation, reynolds]
+        )
 
     def reynolds(self, z: Tensor) -> Tensor:
         return self.problem.flow.reynolds * (z[..., -1] * self.scales[-1]).exp()
@@ -116,7 +123,9 @@ class _Search:
 
     def states(self, z: Tensor, frames: int) -> Tensor:
         """The resolved runs for candidates `z`, `(candidate, frame, ky, kx)`."""
-        return torch.stack([*self._stepper(self.fine)(self.initial(z), self.reynolds(z), frames)], 1)
+        return torch.stack(
+            [*self._stepper(self.fine)(self.initial(z), self.reynolds(z), frames)], 1
+        )
 
     def misfit(self, z: Tensor, frames: int) -> Tensor:
         return self.readings[:frames] - self.observers[self.fine](self.states(z, frames)).flatten(2)
@@ -138,14 +147,16 @@ class _Search:
         return (seen[:-1] - seen[-1]) * (self.scales / _NUDGE)[:, None, None]
 
     def _weights(self, misfit: Tensor, used: Tensor) -> Tensor:
-        """One over each reading's error. That is never far below the misfit, which keeps steps small.
+        """One over each reading's error, which is kept near the misfit so that steps stay small.
 
         Scales too fine to be among the unknowns add an error that decays from the first frame on.
         """
         reynolds = float(self.reynolds(self.z))
         level = max(self.problem.noise, 0.7 * rms(misfit[used]), _FLOOR * self.size)
         time = self.problem.gap * torch.arange(len(misfit)).to(misfit)[:, None]
-        unresolved = 0.02 * self.size * reynolds / 40 * torch.exp(-(self.radius**2) / reynolds * time)
+        unresolved = (
+            0.02 * self.size * reynolds / 40 * torch.exp(-(self.radius**2) / reynolds * time)
+        )
         return used / (level**2 + unresolved**2).sqrt()
 
     def improve(self, frames: int, used: Tensor, rounds: int, reuse: bool = False) -> None:
@@ -195,7 +206,9 @@ class _Search:
 def _held_out(present: Tensor) -> Tensor:
     """All readings `(frame, channels, sensor)` of a fixed random eighth of the working sensors."""
     working = present.any(0).any(0).nonzero()[:, 0]
-    require(len(working) >= 4, f"only {len(working)} sensors have readings in a window; that is too few")
+    require(
+        len(working) >= 4, f"only {len(working)} sensors have readings in a window; that is too few"
+    )
     order = torch.randperm(len(working), generator=torch.Generator().manual_seed(0))
     held = torch.zeros_like(present)
     held[..., working[order[: max(2, len(working) // 8)]]] = True
@@ -218,14 +231,18 @@ def fit_window(problem: Problem, readings: Tensor, guess: Tensor | None = None) 
     present = present.flatten(1)
     search = _Search(problem, readings, guess)
     if guess is None:
-        for count in sorted({1, *(1 + math.ceil(share * (frames - 1)) for share in (0.15, 0.3, 0.6))} - {frames}):
+        for count in sorted(
+            {1, *(1 + math.ceil(share * (frames - 1)) for share in (0.15, 0.3, 0.6))} - {frames}
+        ):
             search.improve(count, present & ~held, rounds=3 if count > 1 else 1)
     search.improve(frames, present & ~held, rounds=8)
     found = float(search.reynolds(search.z))
     if not 1 / 1.25 < found / problem.flow.reynolds < 1.25 and 10 < found <= 500:
         # The grids were chosen for another Reynolds number.
         start = search.initial(search.z)
-        search = _Search(replace(problem, flow=replace(problem.flow, reynolds=found)), readings, start)
+        search = _Search(
+            replace(problem, flow=replace(problem.flow, reynolds=found)), readings, start
+        )
         search.improve(frames, present & ~held, rounds=8)
     error = search.held_out_error(held)
     search.improve(frames, present, rounds=1, reuse=True)
@@ -233,7 +250,7 @@ def fit_window(problem: Problem, readings: Tensor, guess: Tensor | None = None) 
 
 
 def window_starts(frames: int, gap: float) -> list[int]:
-    """The first frames of windows that cover a record and overlap by half. The last ends with it."""
+    """The first frames of windows that overlap by half. The last ends with the record."""
     length = min(frames, max(3, round(SPAN / gap) + 1))
     return [*range(0, frames - length, max(1, length // 2)), frames - length]
 

@@ -49,9 +49,13 @@ def _layout(given: dict[str, Any]) -> dict[str, Any]:
 def _pairs(items: list[str] | None) -> dict[str, Any]:
     """NAME=VALUE items, whose values are JSON."""
     try:
-        return {name: json.loads(value) for name, value in (item.split("=", 1) for item in items or [])}
+        return {
+            name: json.loads(value) for name, value in (item.split("=", 1) for item in items or [])
+        }
     except ValueError as error:
-        raise SimrError(f"expected NAME=NUMBER, such as seed=1, not {' '.join(items or [])}") from error
+        raise SimrError(
+            f"expected NAME=NUMBER, such as seed=1, not {' '.join(items or [])}"
+        ) from error
 
 
 @app.command()
@@ -60,7 +64,8 @@ def reproduce(
     device: Device = "cpu",
     only: Annotated[str | None, Option(help="A notebook, a part of the book, or one run.")] = None,
     parameter: Annotated[
-        list[str] | None, Option("--parameter", "-p", help="NAME=VALUE for seed, epochs, rate or frames.")
+        list[str] | None,
+        Option("--parameter", "-p", help="NAME=VALUE for seed, epochs, rate or frames."),
     ] = None,
     root: Root = Path("runs"),
 ) -> None:
@@ -123,8 +128,12 @@ def reconstruct(
     members: Annotated[int | None, Option(help="Draw this many plausible fields.")] = None,
     noise: Noise = 0.0,
     seed: Seed = 0,
-    figure: Annotated[Path | None, Option(help="Also draw the first snapshot: .png, .pdf or .svg.")] = None,
-    check: Annotated[bool, Option(help="Refuse readings that are unlike the training data.")] = True,
+    figure: Annotated[
+        Path | None, Option(help="Also draw the first snapshot: .png, .pdf or .svg.")
+    ] = None,
+    check: Annotated[
+        bool, Option(help="Refuse readings that are unlike the training data.")
+    ] = True,
     variable: Variable = None,
     axes: Axes = None,
     quantity: Quantity = None,
@@ -140,10 +149,14 @@ def assimilate(
     source: In,
     output: Out,
     reynolds: Annotated[str, Option(help="The Reynolds number, or auto to estimate it.")],
-    gap: Annotated[float | None, Option(help="The time between frames, if the file has no times.")] = None,
+    gap: Annotated[
+        float | None, Option(help="The time between frames, if the file has no times.")
+    ] = None,
     noise: Noise = 0.0,
     size: Annotated[int, Option(help="Points a side.")] = 128,
-    positions: Annotated[str | None, Option(help="A file with x and y of each scattered sensor.")] = None,
+    positions: Annotated[
+        str | None, Option(help="A file with x and y of each scattered sensor.")
+    ] = None,
     like: Annotated[str | None, Option(help="The sensors lie where this model's do.")] = None,
     wavenumber: Wavenumber = 4,
     amplitude: Amplitude = 1.0,
@@ -170,19 +183,34 @@ def train(
     data: In,
     output: Folder,
     model: Annotated[
-        str, Option(help="sensornet, picnn, srcnn, edsr, lapsrn, fno, simr-no, or a model to fine-tune.")
+        str,
+        Option(
+            help="sensornet, picnn, srcnn, edsr, lapsrn, fno, simr-no, or a model to fine-tune."
+        ),
     ],
-    factor: Annotated[int | None, Option(help="Sensors read every factor-th point: 8 by default.")] = None,
-    offset: Annotated[int | None, Option(help="The index of the first sensor: 0 by default.")] = None,
-    noise: Annotated[float | None, Option(help="Train for noise of this fraction of the rms.")] = None,
+    factor: Annotated[
+        int | None, Option(help="Sensors read every factor-th point: 8 by default.")
+    ] = None,
+    offset: Annotated[
+        int | None, Option(help="The index of the first sensor: 0 by default.")
+    ] = None,
+    noise: Annotated[
+        float | None, Option(help="Train for noise of this fraction of the rms.")
+    ] = None,
     periodic: Annotated[bool | None, Option(help="By default, as the data looks.")] = None,
-    shifts: Annotated[str, Option(help="Directions in which the flow is homogeneous: x, y or xy.")] = "",
-    kolmogorov: Annotated[float | None, Option(help="The data is the book's flow, at this Reynolds number.")] = None,
+    shifts: Annotated[
+        str, Option(help="Directions in which the flow is homogeneous: x, y or xy.")
+    ] = "",
+    kolmogorov: Annotated[
+        float | None, Option(help="The data is the book's flow, at this Reynolds number.")
+    ] = None,
     steps: Annotated[int, Option(help="The number of optimizer steps.")] = 1000,
     batch: Annotated[int | None, Option(help="Snapshots a step.")] = None,
     rate: Annotated[float | None, Option(help="The learning rate.")] = None,
     seed: Seed = 0,
-    options: Annotated[list[str] | None, Option("--option", help="Of the architecture, as width=32.")] = None,
+    options: Annotated[
+        list[str] | None, Option("--option", help="Of the architecture, as width=32.")
+    ] = None,
     variable: Variable = None,
     axes: Axes = None,
     quantity: Quantity = None,
@@ -191,7 +219,9 @@ def train(
 ) -> None:
     """Train or fine-tune a model on fine fields, and score it against interpolation."""
     scores = simr.train(**_layout(locals()) | {"options": _pairs(options)})
-    print("held-out relative L2:", ", ".join(f"{name} {error:.4f}" for name, error in scores.items()))
+    print(
+        "held-out relative L2:", ", ".join(f"{name} {error:.4f}" for name, error in scores.items())
+    )
     if min(scores.values()) < scores["model"]:
         print("interpolation is better than this model; train for more --steps, or on more data")
 
@@ -210,21 +240,30 @@ def score(
 ) -> None:
     """Score a prediction: relative L2, MSE, PSNR and SSIM."""
     layouts = ((prediction_variable, prediction_axes), (variable, axes))
-    scores = simr.score(prediction, truth, *(simr.Layout(*names, quantity, fill_gaps) for names in layouts))
+    scores = simr.score(
+        prediction, truth, *(simr.Layout(*names, quantity, fill_gaps) for names in layouts)
+    )
     if as_json:
         print(json.dumps(scores, indent=1))
         return
     print(f"{scores.pop('samples')} samples".ljust(14), *(f"{key:>10}" for key in scores["mse"]))
     for name, summary in scores.items():
-        print(name.ljust(14), *(f"{'-' if v is None else f'{v:.4g}':>10}" for v in summary.values()))
+        print(
+            name.ljust(14), *(f"{'-' if v is None else f'{v:.4g}':>10}" for v in summary.values())
+        )
 
 
 @app.command()
-def inspect(source: In, variable: Variable = None, axes: Axes = None, quantity: Quantity = None) -> None:
+def inspect(
+    source: In, variable: Variable = None, axes: Axes = None, quantity: Quantity = None
+) -> None:
     """Show what a file holds, and how the other commands read it."""
     for key, value in simr.inspect(**_layout(locals())).items():
         numbers = value if isinstance(value, tuple) else [value]
-        print(f"{key}:".ljust(17), ", ".join(f"{n:.5g}" if isinstance(n, float) else str(n) for n in numbers))
+        print(
+            f"{key}:".ljust(17),
+            ", ".join(f"{n:.5g}" if isinstance(n, float) else str(n) for n in numbers),
+        )
 
 
 @app.command()

@@ -22,9 +22,13 @@ class Snapshots:
     sampling: Sampling
 
     @classmethod
-    def simulate(cls, flow: Flow, sampling: Sampling, device: torch.device | str = "cpu") -> "Snapshots":
+    def simulate(
+        cls, flow: Flow, sampling: Sampling, device: torch.device | str = "cpu"
+    ) -> "Snapshots":
         """Run the solver."""
-        modes = torch.empty(sampling.count, 2 * sampling.limit + 1, sampling.limit + 1, dtype=torch.complex64)
+        modes = torch.empty(
+            sampling.count, 2 * sampling.limit + 1, sampling.limit + 1, dtype=torch.complex64
+        )
         for index, part in trajectories(flow, sampling, device):
             modes[index] = part
         return cls(modes, flow, sampling)
@@ -33,11 +37,19 @@ class Snapshots:
     def load(cls, path: Path) -> "Snapshots":
         """Read what `save` wrote."""
         arrays, info = storage.load(path, "data set")
-        return cls(torch.view_as_complex(arrays["modes"]), Flow(**info["flow"]), Sampling(**info["sampling"]))
+        return cls(
+            torch.view_as_complex(arrays["modes"]),
+            Flow(**info["flow"]),
+            Sampling(**info["sampling"]),
+        )
 
     def save(self, path: Path, provenance: dict[str, object]) -> None:
         """Write the modes and their settings."""
-        info = {"flow": asdict(self.flow), "sampling": asdict(self.sampling), "provenance": provenance}
+        info = {
+            "flow": asdict(self.flow),
+            "sampling": asdict(self.sampling),
+            "provenance": provenance,
+        }
         storage.save(path, "data set", {"modes": torch.view_as_real(self.modes)}, info)
 
     def first(self, count: int | None) -> "Snapshots":
@@ -57,15 +69,19 @@ class Snapshots:
 
 
 class SimulatedFields:
-    """Fine fields on demand, on a grid of `shape`. With `augment`, each draw is a new symmetric copy.
+    """Fields on demand, on a grid of `shape`. With `augment`, each draw is a symmetric copy.
 
     A coarser grid than the task's keeps the modes that it can hold, and makes training cheaper.
     """
 
-    def __init__(self, modes: Tensor, task: Task, shape: Shape | None = None, augment: bool = False) -> None:
+    def __init__(
+        self, modes: Tensor, task: Task, shape: Shape | None = None, augment: bool = False
+    ) -> None:
         self.task, self.shape, self.augment = task, shape or task.domain.shape, augment
         limit = min(spectral.limit_of(modes), (min(self.shape) - 1) // 2)
-        self.modes = modes if limit == spectral.limit_of(modes) else spectral.with_limit(modes, limit)
+        self.modes = (
+            modes if limit == spectral.limit_of(modes) else spectral.with_limit(modes, limit)
+        )
 
     def __len__(self) -> int:
         return len(self.modes)

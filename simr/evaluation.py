@@ -31,6 +31,13 @@ class Bundle:
     def __contains__(self, name: str) -> bool:
         return name in self.arrays
 
+    @property
+    def training_minutes(self) -> float:
+        """The time of the main training phase: summed over cores on a CPU, elapsed on a GPU."""
+        training = self.info["training"]
+        key = "cpu_seconds" if training["provenance"]["device"] == "cpu" else "seconds"
+        return sum(record[key] for record in training.get("history", [])) / 60
+
     @classmethod
     def load(cls, path: Path) -> "Bundle":
         """Read a bundle."""
@@ -58,9 +65,13 @@ def describe_fields(fields: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
     return arrays | ({"divergence": metrics.divergence(fields)} if task.channels == 2 else {})
 
 
-def describe_truth(fields: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
-    """`describe_fields`, and the readings of the case studies."""
-    return describe_fields(fields, task, cases) | {"case_readings": task.observe(fields[list(cases)])}
+def describe_truth(modes: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
+    """`describe_fields` from vorticity modes, with their limit and the case studies' readings."""
+    fields, limit = task.fields(modes), torch.tensor(spectral.limit_of(modes))
+    return describe_fields(fields, task, cases) | {
+        "case_readings": task.observe(fields[list(cases)]),
+        "limit": limit,
+    }
 
 
 def compare(prediction: Tensor, truth: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
@@ -99,7 +110,9 @@ def error_against_noise(
     return torch.stack([metrics.rel_l2(field, truth).mean() for field in fields])
 
 
-def equation_residual(predict: Predictor, task: Task, windows: Tensor, gap: float, limit: int) -> Tensor:
+def equation_residual(
+    predict: Predictor, task: Task, windows: Tensor, gap: float, limit: int
+) -> Tensor:
     """The rms residual of equation 7 for each reconstructed window of true fields."""
     readings, sigma = noisy_readings(task, windows.flatten(0, 1), task.sensors.noise)
     fields = predict(readings, sigma).unflatten(0, windows.shape[:2])

@@ -13,7 +13,10 @@ from simr.trained import TrainedModel
 
 def _fits(task: Task, problem: Problem) -> bool:
     own, given = Probes.of(task), problem.probes
-    if task.flow != problem.flow or (own.quantity, own.positions.shape) != (given.quantity, given.positions.shape):
+    if task.flow != problem.flow or (own.quantity, own.positions.shape) != (
+        given.quantity,
+        given.positions.shape,
+    ):
         return False
     return torch.allclose(own.positions, given.positions.to(own.positions), atol=1e-3)
 
@@ -33,7 +36,9 @@ def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], 
             return None
         network, task = model.network, model.network.task
         first = readings[:1].float().unflatten(-1, task.coarse)
-        if model.guard.flags((first / network.scale).cpu(), problem.noise / network.scale.item()).any():
+        if model.guard.flags(
+            (first / network.scale).cpu(), problem.noise / network.scale.item()
+        ).any():
             return None
         field = reconstruction.predict(network, first, problem.noise, (48, 48))
         return spectral.curl_modes(task.velocity(field, 23))[0].to(device)

@@ -54,7 +54,9 @@ class Equation:
         size = spectral.product_grid(self.limit)
         self.grid = (size, size)
         ky, kx = spectral.wavenumbers(like)
-        self.linear = -(ky**2 + kx**2) / (flow.reynolds if reynolds is None else reynolds) - flow.drag
+        self.linear = (
+            -(ky**2 + kx**2) / (flow.reynolds if reynolds is None else reynolds) - flow.drag
+        )
         forced = (ky.abs() == flow.wavenumber) & (kx == 0)
         self.forcing = (forced.to(ky) * (-flow.amplitude * flow.wavenumber / 2)).to(like.dtype)
         self._to_velocity = spectral.biot_savart(ky, kx)
@@ -107,7 +109,11 @@ def apply_symmetry(flow: Flow, modes: Tensor, shift: Tensor, glide: Tensor, turn
     ky, kx = spectral.wavenumbers(modes)
     modes = torch.where(turn, modes.conj(), modes)
     modes = torch.where(glide % 2 == 1, -modes.flip(-2).roll(1, -2).conj(), modes)
-    return modes * torch.exp(-1j * kx * shift) * torch.exp(-1j * ky * glide * math.pi / flow.wavenumber)
+    return (
+        modes
+        * torch.exp(-1j * kx * shift)
+        * torch.exp(-1j * ky * glide * math.pi / flow.wavenumber)
+    )
 
 
 def random_symmetry(flow: Flow, modes: Tensor, generator: Generator) -> Tensor:

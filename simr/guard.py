@@ -47,7 +47,9 @@ class Guard:
         variances, rank = values**2 / len(flat), min(_RANK, len(flat) // 2, flat.shape[1])
         rest = variances[rank:].sum() / max(1, flat.shape[1] - rank)
         sizes = torch.stack(size_of(readings).aminmax())
-        return cls(centre, axes[:rank], variances[:rank], rest, torch.zeros(2), torch.zeros(4), sizes)
+        return cls(
+            centre, axes[:rank], variances[:rank], rest, torch.zeros(2), torch.zeros(4), sizes
+        )
 
     @classmethod
     def fit(cls, readings: Tensor, independent: int) -> "Guard":
@@ -63,7 +65,9 @@ class Guard:
         design = torch.stack([torch.ones_like(texture), texture], 1)
         guard = replace(guard, trend=torch.linalg.pinv(design) @ size)
         halves = zip(readings.tensor_split(2), reversed(noisy.tensor_split(2)), strict=True)
-        own = torch.cat([replace(cls._gaussian(a), trend=guard.trend).measures(b) for a, b in halves])
+        own = torch.cat(
+            [replace(cls._gaussian(a), trend=guard.trend).measures(b) for a, b in halves]
+        )
         own = torch.cat([own, guard.measures(noisy)])
         extreme = own.quantile(0.9995, dim=0)
         margin = (extreme - own.median(0).values) * (0.03 + 20 / independent) + 0.01

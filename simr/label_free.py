@@ -41,12 +41,15 @@ class _Windows:
     def __len__(self) -> int:
         return len(self.readings)
 
-    def reconstruct(self, model: Model, index: Tensor, shape: Shape | None) -> tuple[Tensor, Tensor]:
+    def reconstruct(
+        self, model: Model, index: Tensor, shape: Shape | None
+    ) -> tuple[Tensor, Tensor]:
         """The readings of some windows, and the model's field for each frame."""
         readings, task = self.readings[index], model.task
         require(
             readings.shape[2:] == (task.channels, *task.coarse),
-            f"a label-free loss takes windows of {task.coarse} readings, not {tuple(readings.shape)}",
+            f"a label-free loss takes windows of {task.coarse} readings, not "
+            f"{tuple(readings.shape)}",
         )
         fields = model(readings.flatten(0, 1), shape, task.sensors.noise * model.scale)
         return readings, fields.unflatten(0, readings.shape[:2])
@@ -61,7 +64,9 @@ class PhysicsInformed(_Windows):
     def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
         readings, fields = self.reconstruct(model, index, None)
         misfit = (model.task.observe(fields) - readings).square().mean()
-        return self.weight * misfit + squared_residual(model.task, fields, self.gap, self.limit).mean()
+        return (
+            self.weight * misfit + squared_residual(model.task, fields, self.gap, self.limit).mean()
+        )
 
 
 @dataclass(frozen=True)

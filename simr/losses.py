@@ -34,7 +34,9 @@ class Supervised:
     def __len__(self) -> int:
         return len(self.fields)
 
-    def examples(self, model: Model, index: Tensor, generator: Generator) -> tuple[Tensor, Tensor, Tensor]:
+    def examples(
+        self, model: Model, index: Tensor, generator: Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Fine fields, their readings, and the standard deviation of each one's noise."""
         truth = self.fields(index, generator)
         chance, level = torch.rand(2, len(index), 1, 1, 1, generator=generator, device=index.device)

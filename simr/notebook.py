@@ -1,10 +1,18 @@
-"""What the notebooks share: a check on their parameters, and numbers for the prose."""
+"""What the notebooks share: a check on their parameters, results, and numbers for the prose."""
 
 import ast
+import os
+from itertools import pairwise
+from pathlib import Path
 
+import pandas as pd
 from IPython.core.getipython import get_ipython
+from IPython.display import HTML
 
 from simr.errors import require
+from simr.evaluation import Bundle
+from simr.experiments.presets import check_profile
+from simr.plots import style
 
 
 def _assigned(cell: str) -> set[str]:
@@ -16,8 +24,78 @@ def check_parameters() -> None:
     """Stop if papermill has injected a parameter that the notebook lacks; it only warns."""
     shell = get_ipython()
     cells = shell.user_ns["In"] if shell else []
-    for defaults, injected in zip(cells, cells[1:], strict=False):
+    for defaults, injected in pairwise(cells):
         if injected.startswith("# Parameters\n"):
             known = _assigned(defaults)
             unknown = ", ".join(sorted(_assigned(injected) - known))
-            require(not unknown, f"unknown parameter {unknown}; choose from {', '.join(sorted(known))}")
+            require(
+                not unknown, f"unknown parameter {unknown}; choose from {', '.join(sorted(known))}"
+            )
+
+
+def quote(**numbers: float | str) -> None:
+    """Make numbers available to the prose, as `{glue:text}` roles."""
+    from myst_nb import glue
+
+    for name, value in numbers.items():
+        glue(name, value if isinstance(value, str | int) else float(value), display=False)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return (
+            f"{value:.0f}"
+            if abs(value) >= 1e3
+            else f"{value:#.4g}"
+            if abs(value) >= 10
+            else f"{value:#.3g}"
+        )
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+class Results:
+    """The bundles of a profile: those in `folder`, or else the ones committed with the book.
+
+    Without a `profile`, it is the environment's `SIMR_PROFILE`, or laptop.
+    """
+
+    def __init__(self, profile: str | None = None, folder: str | Path | None = None) -> None:
+        check_parameters()
+        self.profile = profile or os.environ.get("SIMR_PROFILE", "laptop")
+        check_profile(self.profile)
+        places = (place / "book/results" for place in (Path.cwd(), *Path.cwd().parents))
+        self.folder = Path(
+            folder or next((p for p in places if p.is_dir()), Path("book/results")) / self.profile
+        )
+        self.source = f"{self.profile} profile"
+
+    def __contains__(self, name: str) -> bool:
+        return (self.folder / f"{name}.safetensors").exists()
+
+    def __getitem__(self, name: str) -> Bundle:
+        require(
+            name in self,
+            f"{self.folder} has no bundle {name}; run simr reproduce --profile {self.profile}",
+        )
+        return Bundle.load(self.folder / f"{name}.safetensors")
+
+    def methods(self, flow: str, *names: str) -> dict[str, Bundle]:
+        """The bundles `<flow>-<name>`, by their labels."""
+        return {style.label(f"{flow}-{name}"): self[f"{flow}-{name}"] for name in names}
+
+    def table(self, frame: pd.DataFrame, caption: str) -> HTML:
+        """A table whose caption names the profile. Published numbers keep all their digits."""
+        cells = frame.astype(object).map(lambda value: "" if pd.isna(value) else _cell(value))
+        for row in frame.index:
+            for column in frame.columns:
+                if (
+                    "published" in f"{row} {column}"
+                    and isinstance(frame.loc[row, column], float)
+                    and cells.loc[row, column]
+                ):
+                    cells.loc[row, column] = f"{frame.loc[row, column]:g}"
+        return HTML(
+            cells.to_html(border=0).replace(
+                "<thead>", f"<caption>{caption} ({self.source})</caption><thead>", 1
+            )
+        )

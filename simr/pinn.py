@@ -44,7 +44,12 @@ def residuals(network: nn.Module, flow: Flow, points: Tensor) -> tuple[Tensor, T
 
 
 def fit_pinn(
-    problem: Problem, readings: Tensor, size: int, steps: int, rate: float = 1e-2, weight: float = 3.0
+    problem: Problem,
+    readings: Tensor,
+    size: int,
+    steps: int,
+    rate: float = 1e-2,
+    weight: float = 3.0,
 ) -> Tensor:
     """Vorticity `(frame, y, x)` on a `size`² grid, from vorticity readings `(frame, sensor)`.
 
@@ -68,7 +73,9 @@ def fit_pinn(
         transport, poisson = residuals(network, problem.flow, points)
         misfit = network(sensors)[:, 1] - readings.flatten()
         optimizer.zero_grad()
-        (weight * misfit.square().mean() + transport.square().mean() + poisson.square().mean()).backward()
+        (
+            weight * misfit.square().mean() + transport.square().mean() + poisson.square().mean()
+        ).backward()
         optimizer.step()
         schedule.step()
     ticks = 2 * math.pi * torch.arange(size) / size

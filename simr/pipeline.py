@@ -32,8 +32,12 @@ _VARIANTS = ("seed", "epochs", "rate", "frames")
 
 
 def checkout() -> Path:
-    """The clone that holds the notebooks: the working directory, or the one simr was imported from."""
-    places = [p for p in (Path.cwd(), Path(__file__).parent.parent) if (p / "notebooks/train.ipynb").exists()]
+    """The clone with the notebooks: the working directory, or where simr was imported from."""
+    places = [
+        p
+        for p in (Path.cwd(), Path(__file__).parent.parent)
+        if (p / "notebooks/train.ipynb").exists()
+    ]
     require(places, "the notebooks are not here; run this in a clone of the repository")
     return places[0]
 
@@ -43,7 +47,9 @@ def execute(notebook: Path, output: Path, parameters: Mapping[str, Any]) -> None
     import papermill
 
     # The kernel is a bare `python`. glibc would hand every large tensor back to the system.
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    os.environ["PATH"] = os.pathsep.join(
+        [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
+    )
     for setting in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
         os.environ.setdefault(setting, str(2**28))
     options: dict[str, Any] = {"progress_bar": False, "stdout_file": sys.stdout}
@@ -68,20 +74,40 @@ def _targets(space: Workspace, only: str | None) -> tuple[set[str], set[str]]:
     return {only, *(part for name in figures for part in FIGURES[name])}, {*COMPUTE, *figures}
 
 
-def _pending(space: Workspace, wanted: set[str], changes: Mapping[str, Any]) -> Iterator[tuple[str, str, list[str]]]:
-    """Each computing notebook, the parameter that lists its work, and the work that is out of date."""
-    runs = {name: run.changed(**changes) for name, run in space.runs.items() if {name, run.part} & wanted}
-    stale = {n: r for n, r in runs.items() if not space.has_bundle(r.name, scoring.run_fingerprint(space, r))}
-    untrained = {name: run for name, run in stale.items() if run.training_data and not space.has_model(run)}
+def _pending(
+    space: Workspace, wanted: set[str], changes: Mapping[str, Any]
+) -> Iterator[tuple[str, str, list[str]]]:
+    """Each computing notebook, the parameter that lists its work, and the work that is stale."""
+    runs = {
+        name: run.changed(**changes)
+        for name, run in space.runs.items()
+        if {name, run.part} & wanted
+    }
+    stale = {
+        n: r
+        for n, r in runs.items()
+        if not space.has_bundle(r.name, scoring.run_fingerprint(space, r))
+    }
+    untrained = {
+        name: run for name, run in stale.items() if run.training_data and not space.has_model(run)
+    }
     data = {name for run in untrained.values() for name in run.training_data}
     data |= {f"{run.flow_name}-fresh" for run in stale.values()}
     flows = {run.flow_name for run in runs.values() if run.part in wanted}
-    truths = [f"{f}-truth" for f in sorted(flows) if not space.has_bundle(f"{f}-truth", scoring.truth_fingerprint(space, f))]
+    truths = [
+        f"{f}-truth"
+        for f in sorted(flows)
+        if not space.has_bundle(f"{f}-truth", scoring.truth_fingerprint(space, f))
+    ]
     yield "simulate", "data", [name for name in sorted(data) if not space.has_data(name)] + truths
     yield "train", "run", list(untrained)
     yield "evaluate", "run", list(stale)
     chosen = [study for name, study in space.studies.items() if {name, "assimilation"} & wanted]
-    yield "assimilate", "study", [s.name for s in chosen if not space.has_bundle(s.name, studies.fingerprint(s))]
+    yield (
+        "assimilate",
+        "study",
+        [s.name for s in chosen if not space.has_bundle(s.name, studies.fingerprint(s))],
+    )
 
 
 def reproduce(
@@ -99,38 +125,57 @@ def reproduce(
     require(find_spec("papermill"), "reproduce needs the book's tools; pip install '.[book]'")
     space, changes = Workspace(profile, Path(root).resolve(), device), dict(parameters or {})
     for name in changes:
-        require(name in _VARIANTS, f"unknown notebook parameter {name!r}; choose from {', '.join(_VARIANTS)}")
+        require(
+            name in _VARIANTS,
+            f"unknown notebook parameter {name!r}; choose from {', '.join(_VARIANTS)}",
+        )
     wanted, allowed = _targets(space, only)
     source, executed = checkout() / "notebooks", space.folder / "notebooks"
     for notebook, key, work in _pending(space, wanted, changes):
         if notebook in allowed:
             print(f"{notebook}: {', '.join(work) or 'up to date'}", flush=True)
         if notebook in allowed and work:
-            values = {"profile": profile, "device": device, "root": str(space.folder.parent), key: ",".join(work)}
-            execute(source / f"{notebook}.ipynb", executed / f"{notebook}.ipynb", values | (changes if key == "run" else {}))
+            values = {
+                "profile": profile,
+                "device": device,
+                "root": str(space.folder.parent),
+                key: ",".join(work),
+            }
+            execute(
+                source / f"{notebook}.ipynb",
+                executed / f"{notebook}.ipynb",
+                values | (changes if key == "run" else {}),
+            )
     for notebook in (name for name in FIGURES if name in allowed and not changes):
         page, output = source / f"{notebook}.ipynb", executed / f"{notebook}.ipynb"
         inputs = [page, *space.results.glob("*.safetensors"), *Path(__file__).parent.rglob("*.py")]
-        fresh = output.exists() and all(path.stat().st_mtime <= output.stat().st_mtime for path in inputs)
+        fresh = output.exists() and all(
+            path.stat().st_mtime <= output.stat().st_mtime for path in inputs
+        )
         print(f"{notebook}: {'up to date' if fresh else 'drawing'}", flush=True)
         if not fresh:
             execute(page, output, {"profile": profile, "results": str(space.results)})
 
 
 def promote(profile: str, root: str | Path = "runs") -> list[str]:
-    """Copy a profile's up-to-date bundles into the book, and the laptop's models into the package."""
+    """Copy up-to-date bundles into the book, and the laptop profile's models into the package."""
     require(profile != "smoke", "the smoke profile is never a result")
     space, clone = Workspace(profile, root), checkout()
     current = {name: scoring.run_fingerprint(space, run) for name, run in space.runs.items()}
     current |= {f"{flow}-truth": scoring.truth_fingerprint(space, flow) for flow in presets.TASKS}
     current |= {name: studies.fingerprint(study) for name, study in space.studies.items()}
     done = [name for name, fingerprint in current.items() if space.has_bundle(name, fingerprint)]
-    require(done, f"{space.results} holds no finished result; run simr reproduce --profile {profile}")
+    require(
+        done, f"{space.results} holds no finished result; run simr reproduce --profile {profile}"
+    )
     for name in done:
         copies = {space.bundle_file(name): clone / "book/results" / profile}
         if profile == "laptop" and name in space.runs and space.runs[name].ships:
             folder = space.model_folder(space.runs[name])
-            copies |= {folder / f: clone / "simr/assets/models" / name for f in (trained.WEIGHTS, trained.CARD)}
+            copies |= {
+                folder / f: clone / "simr/assets/models" / name
+                for f in (trained.WEIGHTS, trained.CARD)
+            }
         for file, target in copies.items():
             with storage.atomic(target / file.name) as scratch:
                 shutil.copyfile(file, scratch)

@@ -17,10 +17,14 @@ def _batches(network: Model, readings: Tensor) -> tuple[Tensor, ...]:
 
 
 @torch.no_grad()
-def predict(network: Model, readings: Tensor, noise: float = 0.0, shape: Shape | None = None) -> Tensor:
+def predict(
+    network: Model, readings: Tensor, noise: float = 0.0, shape: Shape | None = None
+) -> Tensor:
     """Fields, on the CPU, for readings `(batch, channels, y, x)`. The readings are not checked."""
     with devices.true_float32():
-        return torch.cat([network(batch, shape, noise).cpu() for batch in _batches(network, readings)])
+        return torch.cat(
+            [network(batch, shape, noise).cpu() for batch in _batches(network, readings)]
+        )
 
 
 @torch.no_grad()
@@ -36,5 +40,7 @@ def draw(
     if not isinstance(network, SensorNet) or network.sampler is None:
         raise SimrError("this model gives one field, not an ensemble; re40-sensornet draws members")
     with devices.true_float32():
-        drawn = (network.draw(b, members, generator, shape, noise) for b in _batches(network, readings))
+        drawn = (
+            network.draw(b, members, generator, shape, noise) for b in _batches(network, readings)
+        )
         return torch.cat([fields.cpu() for fields in drawn], dim=1)

@@ -102,7 +102,9 @@ class Task:
 
     def fields(self, vorticity: Tensor, shape: Shape | None = None) -> Tensor:
         """The measured quantity on a grid, by default the fine one, from vorticity modes."""
-        modes = spectral.velocity_modes(vorticity) if self.channels == 2 else vorticity.unsqueeze(-3)
+        modes = (
+            spectral.velocity_modes(vorticity) if self.channels == 2 else vorticity.unsqueeze(-3)
+        )
         return spectral.to_grid(modes, shape or self.domain.shape)
 
     def velocity(self, fields: Tensor, limit: int) -> Tensor:
@@ -126,7 +128,10 @@ class Probes:
     @classmethod
     def of(cls, task: Task) -> "Probes":
         """A task's sensors."""
-        y, x = (2 * math.pi * (torch.arange(n) / n + start) for n, start in zip(task.coarse, task.origin, strict=True))
+        y, x = (
+            2 * math.pi * (torch.arange(n) / n + start)
+            for n, start in zip(task.coarse, task.origin, strict=True)
+        )
         return cls.on_grid(y, x, task.sensors.quantity)
 
     def operator(self, like: Tensor) -> Callable[[Tensor], Tensor]:
@@ -134,9 +139,15 @@ class Probes:
         ky, kx = spectral.wavenumbers(like)
         x, y = self.positions.to(ky).T[..., None, None]
         waves = torch.exp(1j * (kx * x + ky * y)) * torch.where(kx > 0, 2, 1)
-        waves = spectral.biot_savart(ky, kx)[:, None] * waves if self.quantity == "velocity" else waves[None]
+        waves = (
+            spectral.biot_savart(ky, kx)[:, None] * waves
+            if self.quantity == "velocity"
+            else waves[None]
+        )
         matrix = torch.stack([waves.real, -waves.imag], -1).flatten(2).flatten(0, 1).T
-        return lambda modes: (torch.view_as_real(modes).flatten(-3) @ matrix).unflatten(-1, waves.shape[:2])
+        return lambda modes: (torch.view_as_real(modes).flatten(-3) @ matrix).unflatten(
+            -1, waves.shape[:2]
+        )
 
 
 def rms(values: Tensor) -> float:

@@ -57,7 +57,9 @@ def random_modes(count: int, limit: int, generator: torch.Generator) -> Tensor:
 
 def needed_limit(flow: Flow) -> float:
     """The wavenumber up to which the flow's statistics need modes: 15 at Re 40, growing as √Re."""
-    return max(15 * math.sqrt(flow.reynolds * math.sqrt(abs(flow.amplitude)) / 40), 3 * flow.wavenumber)
+    return max(
+        15 * math.sqrt(flow.reynolds * math.sqrt(abs(flow.amplitude)) / 40), 3 * flow.wavenumber
+    )
 
 
 def follow(flow: Flow, modes: Tensor, time: float) -> Tensor:
@@ -76,8 +78,11 @@ def follow(flow: Flow, modes: Tensor, time: float) -> Tensor:
 def trajectories(
     flow: Flow, sampling: Sampling, device: torch.device | str = "cpu"
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield snapshots as they are made: their indices, trajectory by trajectory, and their modes."""
-    coarse, length = min(sampling.limit, spectral.rounded_limit(needed_limit(flow))), sampling.per_trajectory
+    """Yield the indices and modes of snapshots as they are made. Trajectories are contiguous."""
+    coarse, length = (
+        min(sampling.limit, spectral.rounded_limit(needed_limit(flow))),
+        sampling.per_trajectory,
+    )
 
     def run(modes: Tensor, time: float, tolerance: float = math.inf) -> Tensor:
         return in_batches(lambda m: solver.evolve(flow, m, time, solver.STABLE, tolerance), modes)

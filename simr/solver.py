@@ -84,6 +84,8 @@ def evolve(
         rate = max(equation.limit * speed, STABLE / _LONGEST_STEP, 10 * decay) / courant
         modes = integrate(equation, modes, span, math.ceil(span * rate))
         finite = modes.isfinite().all()
-        require(finite, f"the run blew up by t = {(stage + 1) * span:.3g}; lower the Courant number")
+        require(
+            finite, f"the run blew up by t = {(stage + 1) * span:.3g}; lower the Courant number"
+        )
         check_resolved(flow, modes.detach(), tolerance)
     return modes

@@ -87,7 +87,9 @@ def load(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
 def section(arrays: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
     """The arrays called `name/...`, without that prefix."""
     prefix = f"{name}/"
-    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+    return {
+        key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)
+    }
 
 
 def digest(settings: object) -> str:

@@ -30,7 +30,8 @@ def locate(name: str | Path) -> Path:
         return Path(name)
     require(
         str(name) in shipped_models(),
-        f"unknown model {str(name)!r}; give a model's folder or one of {', '.join(shipped_models())}",
+        f"unknown model {str(name)!r}; give a model's folder or one of "
+        f"{', '.join(shipped_models())}",
     )
     return SHIPPED / name
 
@@ -64,7 +65,9 @@ class TrainedModel:
         """Open a shipped model by name, or any model by its folder."""
         folder, device = locate(name), devices.resolve(device)
         card = read_card(folder)
-        network = models.build(card["architecture"], Task.from_dict(card["task"]), **card["options"])
+        network = models.build(
+            card["architecture"], Task.from_dict(card["task"]), **card["options"]
+        )
         arrays, _ = storage.load(folder / WEIGHTS, "set of weights")
         network.load_state_dict(storage.section(arrays, "network"))
         guard = storage.section(arrays, "guard")
@@ -73,10 +76,16 @@ class TrainedModel:
         return cls(network, Guard(**guard) if guard else None, card["training"], card["scores"])
 
     @classmethod
-    def for_noise(cls, name: str | Path, noise: float, device: str | torch.device) -> tuple["TrainedModel", str]:
+    def for_noise(
+        cls, name: str | Path, noise: float, device: str | torch.device
+    ) -> tuple["TrainedModel", str]:
         """The model, or its companion where that suits the noise better; and the one's name."""
         model, companion = cls.load(name, device), f"{name}-noisy"
-        if noise > NOISY * model.network.scale and locate(name).parent == SHIPPED and companion in shipped_models():
+        if (
+            noise > NOISY * model.network.scale
+            and locate(name).parent == SHIPPED
+            and companion in shipped_models()
+        ):
             return cls.load(SHIPPED / companion, device), companion
         return model, str(name)
 
@@ -99,7 +108,10 @@ class TrainedModel:
             "options": network.options,
             "parameters": network.parameter_count(),
             "task": asdict(network.task),
-            "normalization": {"mean": network.mean.flatten().tolist(), "scale": network.scale.item()},
+            "normalization": {
+                "mean": network.mean.flatten().tolist(),
+                "scale": network.scale.item(),
+            },
             "noise_range": network.noise_range,
             "scores": self.scores,
             "training": self.training,

@@ -107,11 +107,15 @@ class _State:
         for number, optimizer in enumerate(self.optimizers):
             for index, slots in optimizer.state_dict()["state"].items():
                 arrays |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
-        storage.save(path, "checkpoint", arrays, {"recipe": asdict(self.recipe), "history": self.history})
+        storage.save(
+            path, "checkpoint", arrays, {"recipe": asdict(self.recipe), "history": self.history}
+        )
 
     def load(self, path: Path) -> None:
         arrays, info = storage.load(path, "checkpoint")
-        require(info["recipe"] == asdict(self.recipe), f"{path} is from another recipe; move it away")
+        require(
+            info["recipe"] == asdict(self.recipe), f"{path} is from another recipe; move it away"
+        )
         part = partial(storage.section, arrays)
         self.history, self.best = info["history"], part("best")
         self.model.load_state_dict(part("model"))
@@ -130,7 +134,9 @@ class _State:
         generator = Generator(device).manual_seed(recipe.seed * 100_003 + epoch)
         needed = recipe.steps * recipe.batch
         passes = range(math.ceil(needed / len(objective)))
-        order = torch.cat([torch.randperm(len(objective), generator=generator, device=device) for _ in passes])
+        order = torch.cat(
+            [torch.randperm(len(objective), generator=generator, device=device) for _ in passes]
+        )
         total = torch.zeros((), device=device)
         for step, index in enumerate(order[:needed].split(recipe.batch), epoch * recipe.steps):
             with devices.autocast(device, recipe.mixed):

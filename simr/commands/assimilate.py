@@ -24,7 +24,7 @@ MOST_READINGS = 4096
 
 @dataclass(frozen=True)
 class Assimilated:
-    """The fields, unless they went to a file; and each window's Reynolds number and held-out error."""
+    """The fields, unless written to a file; each window's Reynolds number and held-out error."""
 
     fields: np.ndarray | None
     reynolds: list[float]
@@ -37,12 +37,21 @@ def _probes(file: FieldFile, positions: Source | None, like: str | Path | None) 
         require(given is not None, f"{file.name} has no x and y for its sensors; give --positions")
         points = torch.as_tensor(given)
         count = file.shape[1]
-        require(points.shape == (count, 2), f"the positions must be {count} rows of x and y, not {tuple(points.shape)}")
-        require(points.abs().max() <= 2 * math.pi + 1e-3, "the positions must be in the equation's units, from 0 to 2π")
+        require(
+            points.shape == (count, 2),
+            f"the positions must be {count} rows of x and y, not {tuple(points.shape)}",
+        )
+        require(
+            points.abs().max() <= 2 * math.pi + 1e-3,
+            "the positions must be in the equation's units, from 0 to 2π",
+        )
         return Probes(points, file.quantity)
     if like:
         task = trained.task_of(like)
-        require(task.coarse == file.shape, f"{like} has {common.size_text(task.coarse)} sensors, unlike {file.name}")
+        require(
+            task.coarse == file.shape,
+            f"{like} has {common.size_text(task.coarse)} sensors, unlike {file.name}",
+        )
         return Probes.of(task)
     common.check_extent(file, Domain(file.shape))
     grid = file.grid or common.grid_of(Domain(file.shape), file.shape)
@@ -54,7 +63,10 @@ def _gap(file: FieldFile, gap: float | None) -> float:
     steps = np.diff(file.labels["time"]) if "time" in file.labels else np.ones(0)
     if not len(steps) or (steps == 1).all():  # Frame numbers are not times.
         steps = steps[:0] if gap else steps
-    require(gap is not None or len(steps), f"{file.name} has no times; give the time between frames with --gap")
+    require(
+        gap is not None or len(steps),
+        f"{file.name} has no times; give the time between frames with --gap",
+    )
     gap = float(steps[0]) if gap is None else gap
     require(
         np.allclose(steps, gap, rtol=0.02),
@@ -63,8 +75,12 @@ def _gap(file: FieldFile, gap: float | None) -> float:
     return gap
 
 
-def _reader(file: FieldFile, record: list[int], device: torch.device) -> Callable[[int, int], Tensor]:
-    return lambda a, b: torch.cat([file.read(i, i + 1, gaps=True) for i in record[a:b]]).flatten(2).to(device)
+def _reader(
+    file: FieldFile, record: list[int], device: torch.device
+) -> Callable[[int, int], Tensor]:
+    return lambda a, b: (
+        torch.cat([file.read(i, i + 1, gaps=True) for i in record[a:b]]).flatten(2).to(device)
+    )
 
 
 def assimilate(
@@ -94,35 +110,59 @@ def assimilate(
     common.check_size(size)
     hint = trained.task_of(like).sensors.quantity if like else None
     if positions is not None and not layout.axes:
-        layout = replace(layout, axes="...,component,sensor" if layout.quantity == "velocity" else "...,sensor")
+        layout = replace(
+            layout, axes="...,component,sensor" if layout.quantity == "velocity" else "...,sensor"
+        )
     file = open_fields(source, layout, hint, scattered=True)
-    check_output(output, [*file.paths, *([Path(positions)] if isinstance(positions, str | Path) else [])])
+    check_output(
+        output, [*file.paths, *([Path(positions)] if isinstance(positions, str | Path) else [])]
+    )
     require(file.lead, f"{file.name} is one snapshot, not a record; use simr reconstruct")
     count = file.channels * math.prod(file.shape)
-    require(count <= MOST_READINGS, f"{file.name} has {count} readings a frame; the limit is {MOST_READINGS}")
+    require(
+        count <= MOST_READINGS,
+        f"{file.name} has {count} readings a frame; the limit is {MOST_READINGS}",
+    )
     flow = Flow(40.0 if reynolds == "auto" else reynolds, wavenumber, amplitude, drag)
-    problem = Problem(flow, _probes(file, positions, like), _gap(file, gap), noise, reynolds == "auto")
+    problem = Problem(
+        flow, _probes(file, positions, like), _gap(file, gap), noise, reynolds == "auto"
+    )
     along = list(file.lead).index("time") if "time" in file.lead else -1
     records = torch.arange(len(file)).reshape(*file.lead.values()).movedim(along, -1)
     records = records.reshape(-1, records.shape[-1])
 
-    task, guess = Task(Domain((size, size)), Sensors(file.quantity, 1)), learned_guess(problem, where)
+    task, guess = (
+        Task(Domain((size, size)), Sensors(file.quantity, 1)),
+        learned_guess(problem, where),
+    )
     about = {"command": "assimilate", "source": file.name, **asdict(flow), "reynolds": reynolds}
     about |= {"gap": problem.gap, "noise": noise, **storage.provenance(where)}
-    result = Output(output, file.lead, file.quantity, (size, size), common.grid_of(task.domain, (size, size)), about, file.labels)
+    result = Output(
+        output,
+        file.lead,
+        file.quantity,
+        (size, size),
+        common.grid_of(task.domain, (size, size)),
+        about,
+        file.labels,
+    )
     found, errors = [], []
     windows = (
         (number, record, *fitted)
         for number, record in enumerate(map(Tensor.tolist, records))
-        for fitted in assimilation.fit_record(problem, _reader(file, record, where), len(record), guess)
+        for fitted in assimilation.fit_record(
+            problem, _reader(file, record, where), len(record), guess
+        )
     )
     total = len(records) * len(assimilation.window_starts(records.shape[1], problem.gap))
     with writing(result) as put:
         for number, record, first, fit in common.progress(windows, total, "window"):
             if fit.failed:
                 raise SimrError(
-                    f"the fit failed in record {number} from frame {first}: it misses held-out sensors by "
-                    f"{fit.held_out_error:.0%} of their rms (at most {assimilation.TOLERANCE:.0%} is allowed); the flow, "
+                    f"the fit failed in record {number} from frame {first}: it misses held-out "
+                    "sensors by "
+                    f"{fit.held_out_error:.0%} of their rms (at most {assimilation.TOLERANCE:.0%} "
+                    "is allowed); the flow, "
                     "--reynolds, --gap or --noise is wrong, or there are too few sensors"
                 )
             for place, field in zip(record[first:], task.fields(fit.states).cpu(), strict=False):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
@@ -35,9 +34,15 @@ class _Adapter(Model):
         self.module = module
 
     def forward(self, readings: Tensor, shape: Any = None, noise: Any = 0.0) -> Tensor:
-        field, wanted = self.module(readings), (len(readings), self.task.channels, *self.task.domain.shape)
+        field, wanted = (
+            self.module(readings),
+            (len(readings), self.task.channels, *self.task.domain.shape),
+        )
         field = field.unsqueeze(1) if field.ndim == 3 else field
-        require(field.shape == wanted, f"the module returns {tuple(field.shape)} for {tuple(readings.shape)}, not {wanted}")
+        require(
+            field.shape == wanted,
+            f"the module returns {tuple(field.shape)} for {tuple(readings.shape)}, not {wanted}",
+        )
         return field.to(readings.dtype)
 
 
@@ -62,10 +67,12 @@ class Comparison:
 
 
 class Benchmark:
-    """The task `re40` or `re34`, with its frozen test set. Training data is simulated into `root`."""
+    """The task `re40` or `re34` and its frozen test set. Training data is made in `root`."""
 
     def __init__(self, name: str, root: str | Path = "runs", device: str = "cpu") -> None:
-        require(name in presets.TASKS, f"unknown task {name!r}; choose from {', '.join(presets.TASKS)}")
+        require(
+            name in presets.TASKS, f"unknown task {name!r}; choose from {', '.join(presets.TASKS)}"
+        )
         self.name, self.task, self.root, self.device = name, presets.TASKS[name], root, device
 
     @cached_property
@@ -77,9 +84,16 @@ class Benchmark:
 
     def arrays(self, split: str, profile: str = "laptop") -> tuple[np.ndarray, np.ndarray]:
         """The readings and the fine fields of "training", "validation" or "test"."""
-        require(split in ("training", "validation", "test"), f"the split is training, validation or test, not {split!r}")
+        require(
+            split in ("training", "validation", "test"),
+            f"the split is training, validation or test, not {split!r}",
+        )
         space = Workspace(profile, self.root, self.device)
-        truth = self._truth.clone() if split == "test" else self.task.fields(space.data(f"{self.name}-{split}").modes)
+        truth = (
+            self._truth.clone()
+            if split == "test"
+            else self.task.fields(space.data(f"{self.name}-{split}").modes)
+        )
         return self._plain(self.task.observe(truth)), self._plain(truth)
 
     def export(self, output: str | Path, profile: str = "laptop") -> None:
@@ -100,9 +114,14 @@ class Benchmark:
         recipe = space.runs[f"{self.name}-simr-no"].recipe
         assert recipe is not None
         recipe, model = replace(recipe, **changes), _Adapter(module, self).to(space.device)
-        learn, validate = (space.data(f"{self.name}-{split}") for split in ("training", "validation"))
+        learn, validate = (
+            space.data(f"{self.name}-{split}") for split in ("training", "validation")
+        )
         model.normalize_to(learn.readings(self.task))
-        objectives = (losses.Supervised(SimulatedFields(s.modes.to(space.device), self.task)) for s in (learn, validate))
+        objectives = (
+            losses.Supervised(SimulatedFields(s.modes.to(space.device), self.task))
+            for s in (learn, validate)
+        )
         history = []
         for record in training.train(model, next(objectives), next(objectives), recipe):
             history.append(record)
@@ -114,7 +133,9 @@ class Benchmark:
         if isinstance(entry, nn.Module):
             model = entry if isinstance(entry, Model) else _Adapter(entry, self)
             was_training, like = entry.training, next(entry.parameters(), readings)
-            source: Source = self._plain(reconstruction.predict(model.to(like.device).eval(), readings))
+            source: Source = self._plain(
+                reconstruction.predict(model.to(like.device).eval(), readings)
+            )
             entry.train(was_training)
         else:
             source = entry(self._plain(readings)) if callable(entry) else entry
@@ -122,11 +143,14 @@ class Benchmark:
         found = (len(file), file.channels, *file.shape)
         require(
             found == self._truth.shape,
-            f"{file.name} has shape {tuple(file.sizes.values())}, but the test set's is {self._plain(self._truth).shape}",
+            f"{file.name} has shape {tuple(file.sizes.values())}, but the test set's is "
+            f"{self._plain(self._truth).shape}",
         )
         return file.read()
 
-    def compare(self, entry: Entry, name: str = "yours", layout: Layout | None = None) -> Comparison:
+    def compare(
+        self, entry: Entry, name: str = "yours", layout: Layout | None = None
+    ) -> Comparison:
         """Score an entry on the test set, beside bicubic interpolation and every shipped model.
 
         The table's last columns give the entry's mean relative L2 minus each row's, with a paired
@@ -136,11 +160,20 @@ class Benchmark:
         score = partial(evaluation.compare, truth=self._truth, task=self.task, cases=cases)
         own = Bundle(score(self._predictions(entry, layout)), {"name": name, "task": self.name})
         rivals = {f"{self.name}-aligned-bicubic": models.build("aligned-bicubic", self.task)}
-        rivals |= {n: TrainedModel.load(n, self.device).network for n in trained.shipped_models() if n.startswith(self.name)}
-        bundles = {style.label(n): Bundle(score(reconstruction.predict(m, readings)), {}) for n, m in rivals.items()}
+        rivals |= {
+            n: TrainedModel.load(n, self.device).network
+            for n in trained.shipped_models()
+            if n.startswith(self.name)
+        }
+        bundles = {
+            style.label(n): Bundle(score(reconstruction.predict(m, readings)), {})
+            for n, m in rivals.items()
+        }
         require(name not in bundles, f"the table has a row {name!r} already; choose another name")
         bundles[name] = own
-        truth = Bundle(evaluation.describe_truth(self._truth, self.task, cases), {})
+        truth = Bundle(
+            evaluation.describe_truth(frozen_test_set(self.name).modes, self.task, cases), {}
+        )
         case, caption = len(cases) // 2, f"{self.name} test set"
         figures = {
             "means": curves.mean_errors(bundles, caption),

@@ -47,7 +47,10 @@ def check_extent(file: FieldFile, domain: Domain, shape: Shape | None = None) ->
     if file.grid and domain.lengths != domain.shape:
         extent = [step * n for step, n in zip(file.grid.spacing, shape or file.shape, strict=True)]
         require(
-            all(math.isclose(a, b, rel_tol=0.02) for a, b in zip(extent, domain.lengths, strict=True)),
+            all(
+                math.isclose(a, b, rel_tol=0.02)
+                for a, b in zip(extent, domain.lengths, strict=True)
+            ),
             f"the coordinates of {file.name} span {extent[0]:.4g} by {extent[1]:.4g} (y by x), not "
             f"{domain.lengths[0]:.4g} by {domain.lengths[1]:.4g}: it is a crop or in other units; "
             "rescale the coordinates, or train a model for it with simr train",
@@ -58,7 +61,8 @@ def check_periodic(file: FieldFile, fields: Tensor) -> None:
     """Refuse fields that do not join up at their edges."""
     require(
         spectral.looks_periodic(fields),
-        f"{file.name} is not periodic: it is a crop, or repeats its first row or column at the end; "
+        f"{file.name} is not periodic: it is a crop, or repeats its first row or column at the "
+        "end; "
         "give the whole domain once, or train a model for it with simr train",
     )
 
@@ -76,5 +80,7 @@ def vorticity_modes(file: FieldFile, fields: Tensor) -> Tensor:
         "vorticity); its axes may be in another order, as in --axes component,x,y",
     )
     drift = torch.linalg.vector_norm(modes[..., 0, 0], dim=-1) > 1e-3 * fields.flatten(1).std(1)
-    require(not drift.any(), f"{file.name} has a mean flow, which vorticity cannot carry; subtract it")
+    require(
+        not drift.any(), f"{file.name} has a mean flow, which vorticity cannot carry; subtract it"
+    )
     return spectral.curl_modes(modes)

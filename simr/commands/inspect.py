@@ -6,7 +6,6 @@ from typing import Any
 from simr import spectral, trained
 from simr.commands import common
 from simr.files import Layout, Source, open_fields
-from simr.sensors import Task
 
 
 def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
@@ -15,7 +14,10 @@ def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
     low, high, squares, missing, periodic = math.inf, -math.inf, 0.0, 0, False
     for start, fields in common.progress(file.pieces(gaps=True), None, "batch"):
         known = fields[~fields.isnan()]
-        missing, squares = missing + fields.numel() - len(known), squares + known.square().sum().item()
+        missing, squares = (
+            missing + fields.numel() - len(known),
+            squares + known.square().sum().item(),
+        )
         if len(known):
             low, high = min(low, known.min().item()), max(high, known.max().item())
         if start == 0:
@@ -36,6 +38,9 @@ def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
         "rms": math.sqrt(squares / present) if present else None,
         "NaNs": missing,
         "looks periodic": periodic,
-        "has the shape for": ", ".join(n for n, t in tasks.items() if (t.channels, t.coarse) == (file.channels, file.shape)) or None,
+        "has the shape for": ", ".join(
+            n for n, t in tasks.items() if (t.channels, t.coarse) == (file.channels, file.shape)
+        )
+        or None,
     }
     return {key: value for key, value in report.items() if value is not None}

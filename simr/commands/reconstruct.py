@@ -18,7 +18,10 @@ FIGURES = (".png", ".pdf", ".svg")
 
 def check_resemblance(file: FieldFile, model: TrainedModel, name: str, noise: float) -> None:
     """Refuse readings that are unlike the training data. A few odd snapshots get a warning."""
-    network, refusal = model.network, f"the readings in {file.name} are unlike those that {name} was trained on"
+    network, refusal = (
+        model.network,
+        f"the readings in {file.name} are unlike those that {name} was trained on",
+    )
     counts, odd, total = torch.zeros(len(guard.CAUSES)), list[int](), 0
     scale, mean = network.scale.item(), network.mean.cpu()
     for start, readings in file.pieces(cost=1024):
@@ -29,7 +32,8 @@ def check_resemblance(file: FieldFile, model: TrainedModel, name: str, noise: fl
         if far:
             low, high = (model.guard.sizes * scale).tolist()
             raise SimrError(
-                f"{refusal}: snapshot {start + far[0]} has rms {guard.size_of(readings)[far[0]] * scale:.3g}, "
+                f"{refusal}: snapshot {start + far[0]} has rms "
+                f"{guard.size_of(readings)[far[0]] * scale:.3g}, "
                 f"not {low:.3g} to {high:.3g}; convert them to its units, or use simr train"
             )
         flags = model.guard.flags(readings, noise / scale)
@@ -39,7 +43,10 @@ def check_resemblance(file: FieldFile, model: TrainedModel, name: str, noise: fl
     require(4 * total < len(file), f"{refusal}: {cause}")
     if total:
         some = ", ".join(map(str, odd)) + ", …" * (total > len(odd))
-        warnings.warn(f"{total} of {len(file)} snapshots ({some}) are unusual for {name}; distrust them", stacklevel=3)
+        warnings.warn(
+            f"{total} of {len(file)} snapshots ({some}) are unusual for {name}; distrust them",
+            stacklevel=3,
+        )
 
 
 def reconstruct(
@@ -86,17 +93,31 @@ def reconstruct(
         check_resemblance(file, loaded, name, noise)
     if noise > 1.5 * max(network.noise_range[1], trained.NOISY) * network.scale:
         limit = network.noise_range[1] * network.scale
-        warnings.warn(f"{name} was trained for noise up to {limit:.2g}, and may amplify more", stacklevel=2)
+        warnings.warn(
+            f"{name} was trained for noise up to {limit:.2g}, and may amplify more", stacklevel=2
+        )
 
     origin = (0.0, 0.0)
     if file.grid:
-        y, x = (a - share * n for a, share, n in zip(file.grid.origin, task.origin, domain.lengths, strict=True))
+        y, x = (
+            a - share * n
+            for a, share, n in zip(file.grid.origin, task.origin, domain.lengths, strict=True)
+        )
         origin = (y, x)
-    about = {"command": "reconstruct", "source": file.name, "model": name, "noise": noise, "seed": seed}
+    about = {
+        "command": "reconstruct",
+        "source": file.name,
+        "model": name,
+        "noise": noise,
+        "seed": seed,
+    }
     about |= storage.provenance(network.scale.device)
     require(not members or "member" not in file.lead, f"{file.name} has a member axis already")
     lead = ({"member": members} if members else {}) | file.lead
-    result = Output(output, lead, quantity, shape, common.grid_of(domain, shape, origin), about, file.labels)
+    result = Output(
+        output, lead, quantity, shape, common.grid_of(domain, shape, origin), about, file.labels
+    )
+    result.name = None if task.flow else file.scalar_name
     generator = torch.Generator(network.scale.device).manual_seed(seed)
     cost = (members or 1) * task.channels * math.prod(shape)
     with writing(result) as put:
@@ -113,5 +134,5 @@ def reconstruct(
     if figure:
         from simr.plots.fields import save_reconstruction
 
-        save_reconstruction(Path(figure), *first, result.grid, quantity, name)
+        save_reconstruction(Path(figure), *first, result.grid, result.name or quantity, name)
     return result.array

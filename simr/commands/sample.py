@@ -43,7 +43,9 @@ def sample(
     check_output(output, file.paths)
     common.check_noise(noise)
     require(
-        file.quantity == quantity or (task.flow and layout and layout.quantity) or (task.flow and file.channels == 2),
+        file.quantity == quantity
+        or (task.flow and layout and layout.quantity)
+        or (task.flow and file.channels == 2),
         f"{like} reads {quantity}, and {file.name} has {file.channels} component(s); a velocity is "
         "(..., 2, y, x), and a known flow's vorticity is converted with --quantity vorticity",
     )
@@ -51,14 +53,31 @@ def sample(
     fits = (rows // stride, columns // stride) == task.coarse
     if domain.periodic:
         fits = rows * domain.shape[1] == columns * domain.shape[0] and rows >= 2 * task.coarse[0]
-    require(fits, f"{file.name} is {common.size_text(file.shape)}, but {like} samples fine fields like {common.size_text(domain.shape)}")
+    require(
+        fits,
+        f"{file.name} is {common.size_text(file.shape)}, but {like} samples fine fields like "
+        f"{common.size_text(domain.shape)}",
+    )
     common.check_extent(file, domain, None if domain.periodic else domain.shape)
     start = file.grid.origin if file.grid else (0.0, 0.0)
-    y, x = (first + share * length for first, share, length in zip(start, task.origin, domain.lengths, strict=True))
-    about = {"command": "sample", "source": file.name, "like": str(like), "noise": noise, "seed": seed}
+    y, x = (
+        first + share * length
+        for first, share, length in zip(start, task.origin, domain.lengths, strict=True)
+    )
+    about = {
+        "command": "sample",
+        "source": file.name,
+        "like": str(like),
+        "noise": noise,
+        "seed": seed,
+    }
     about |= storage.provenance(torch.device("cpu"))
-    grid, generator = common.grid_of(domain, task.coarse, (y, x)), torch.Generator().manual_seed(seed)
+    grid, generator = (
+        common.grid_of(domain, task.coarse, (y, x)),
+        torch.Generator().manual_seed(seed),
+    )
     result = Output(output, file.lead, quantity, task.coarse, grid, about, file.labels, file.dtype)
+    result.name = None if task.flow else file.scalar_name
     with writing(result) as put:
         for first, fields in file.pieces():
             put(first, add_noise(task.observe(_measured(file, fields, task)), noise, generator))

@@ -34,7 +34,9 @@ def _label_free(windows: Windows, readings: Tensor) -> Objective:
     return kind(*common, windows.weight)
 
 
-def _fields(space: Workspace, run: Run, labels: Labels, modes: Tensor, augment: bool) -> SimulatedFields:
+def _fields(
+    space: Workspace, run: Run, labels: Labels, modes: Tensor, augment: bool
+) -> SimulatedFields:
     shape = (labels.grid, labels.grid) if labels.grid else None
     return SimulatedFields(modes.to(space.device), run.task, shape, augment)
 
@@ -46,7 +48,11 @@ def _labelled(
     training = space.data(labels.data).modes[: labels.count]
     validation = space.data(f"{run.flow_name}-validation").modes[: labels.count]
     return (
-        kind(_fields(space, run, labels, training, labels.augment), labels.measure, labels.extra_noise),
+        kind(
+            _fields(space, run, labels, training, labels.augment),
+            labels.measure,
+            labels.extra_noise,
+        ),
         kind(_fields(space, run, labels, validation, False), labels.measure),
     )
 
@@ -84,7 +90,9 @@ def _loop(
     recipe: Recipe,
     monitor: Callable[[Model], Record] | None = None,
 ) -> list[Record]:
-    checkpoint = space.folder / "checkpoints" / f"{run.name}-{space.fingerprint(run)}-{phase}.safetensors"
+    checkpoint = (
+        space.folder / "checkpoints" / f"{run.name}-{space.fingerprint(run)}-{phase}.safetensors"
+    )
     history = []
     for record in train(model, *objectives, recipe, checkpoint, monitor):
         history.append(record)

@@ -7,7 +7,7 @@ from simr.errors import require
 from simr.experiments.settings import DataSet, Labels, Run, Study, Windows
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
-from simr.simulation import Sampling, Window
+from simr.simulation import Sampling
 from simr.training import Recipe
 
 PROFILES = ("smoke", "laptop", "paper")
@@ -63,12 +63,20 @@ def data_sets(profile: str) -> dict[str, DataSet]:
         "re40-training": DataSet(RE40_FLOW, Sampling(800, 42, seed=1)),
         "re40-validation": DataSet(RE40_FLOW, Sampling(200, 42, seed=2)),
         "re40-fresh": DataSet(RE40_FLOW, Sampling(1000, 42, seed=6)),
-        "re40-long": DataSet(RE40_FLOW, Sampling(102_400, 21, seed=4, per_trajectory=200, spacing=1.0)),
-        "re40-sampler": DataSet(RE40_FLOW, Sampling(12_800, 21, seed=5, per_trajectory=100, spacing=2.0)),
-        "re34-training": DataSet(RE34_FLOW, Sampling(2048, 30, seed=11, per_trajectory=8, spacing=10.0)),
+        "re40-long": DataSet(
+            RE40_FLOW, Sampling(102_400, 21, seed=4, per_trajectory=200, spacing=1.0)
+        ),
+        "re40-sampler": DataSet(
+            RE40_FLOW, Sampling(12_800, 21, seed=5, per_trajectory=100, spacing=2.0)
+        ),
+        "re34-training": DataSet(
+            RE34_FLOW, Sampling(2048, 30, seed=11, per_trajectory=8, spacing=10.0)
+        ),
         "re34-validation": DataSet(RE34_FLOW, Sampling(256, 30, seed=12)),
         "re34-fresh": DataSet(RE34_FLOW, Sampling(1000, 30, seed=16)),
-        "re34-long": DataSet(RE34_FLOW, Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0)),
+        "re34-long": DataSet(
+            RE34_FLOW, Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0)
+        ),
     }
     if profile == "smoke":
         return {
@@ -80,13 +88,24 @@ def data_sets(profile: str) -> dict[str, DataSet]:
 
 def _simr_no(profile: str) -> list[Run]:
     full = profile == "paper"
-    recipe = Recipe() if full else Recipe(epochs=12, steps=200, batch=4, rate=3e-3, halve_every=None)
+    recipe = (
+        Recipe() if full else Recipe(epochs=12, steps=200, batch=4, rate=3e-3, halve_every=None)
+    )
     labels = Labels("re40-training")
     return [
         Run("re40-bicubic", "simr-no", RE40, "bicubic"),
         Run("re40-aligned-bicubic", "simr-no", RE40, "aligned-bicubic"),
         *(
-            Run(f"re40-{name}", "simr-no", RE40, name, {} if full else NARROW[name], recipe, labels, ships=True)
+            Run(
+                f"re40-{name}",
+                "simr-no",
+                RE40,
+                name,
+                {} if full else NARROW[name],
+                recipe,
+                labels,
+                ships=True,
+            )
             for name in FOUR
         ),
     ]
@@ -98,24 +117,45 @@ def _picnn(profile: str) -> list[Run]:
     windows = Windows("re34-training", "physics-informed", RESIDUAL_LIMIT, weight=SENSOR_WEIGHT)
     recipe = Recipe(10, 300, batch=1, rate=3e-3, halve_every=None, optimizer="muon", mixed=False)
     supervised = Recipe(epochs=5, steps=200, batch=4, rate=3e-3, halve_every=None)
-    few = replace(supervised, steps=100, mixed=False)
+    few = replace(supervised, steps=60, mixed=False)
     if full:
         recipe = Recipe(20, 256, batch=8, rate=3e-4, halve_every=None, mixed=False)
         supervised = Recipe(epochs=150, halve_every=40)
         few = Recipe(epochs=20, batch=4, halve_every=None, mixed=False)
 
     def label_free(name: str, architecture: str, **options: Any) -> Run:
-        return Run(name, "picnn", RE34, architecture, narrow[architecture] | options, recipe, windows=windows)
+        return Run(
+            name,
+            "picnn",
+            RE34,
+            architecture,
+            narrow[architecture] | options,
+            recipe,
+            windows=windows,
+        )
 
-    simr_no = Run("re34-simr-no", "comparison", RE34, "simr-no", narrow["simr-no"], supervised, Labels("re34-training"))
-    few_labels = replace(simr_no, name="re34-simr-no-few", recipe=few, labels=Labels("re34-training", count=8))
+    simr_no = Run(
+        "re34-simr-no",
+        "comparison",
+        RE34,
+        "simr-no",
+        narrow["simr-no"],
+        supervised,
+        Labels("re34-training"),
+    )
+    few_labels = replace(
+        simr_no, name="re34-simr-no-few", recipe=few, labels=Labels("re34-training", count=8)
+    )
     return [
         *(Run(f"re34-{name}", "picnn", RE34, name) for name in INTERPOLATORS),
         replace(label_free("re34-picnn", "picnn"), ships=True),
         label_free("re34-picnn-unwrapped", "picnn", aligned=False),
         label_free("re34-srcnn", "srcnn"),
         replace(
-            label_free("re40-picnn", "picnn"), part="comparison", task=RE40, windows=replace(windows, data="re40-training")
+            label_free("re40-picnn", "picnn"),
+            part="comparison",
+            task=RE40,
+            windows=replace(windows, data="re40-training"),
         ),
         simr_no,
         few_labels,
@@ -128,16 +168,35 @@ def _sensornet(profile: str) -> list[Run]:
         return Recipe(epochs, steps, batch, rate, None, optimizer="muon", decay=0.05, mixed=mixed)
 
     labels = Labels("re40-training", measure="rel_l2", augment=True, grid=48)
-    small = Run("re40-sensornet-800", "sensornet", RE40, "sensornet", {"width": 64, "blocks": 6}, muon(10, 400, 32, 8e-3), labels)
+    small = Run(
+        "re40-sensornet-800",
+        "sensornet",
+        RE40,
+        "sensornet",
+        {"width": 64, "blocks": 6},
+        muon(10, 400, 32, 8e-3),
+        labels,
+    )
     long = replace(labels, data="re40-long", extra_noise=0.2)
     return [
         Run("re40-linear", "sensornet", RE40, "linear", labels=labels),
         *(
-            replace(run, name=f"{run.name}-augmented", part="sensornet", labels=replace(run.labels, augment=True), ships=False)
+            replace(
+                run,
+                name=f"{run.name}-augmented",
+                part="sensornet",
+                labels=replace(run.labels, augment=True),
+                ships=False,
+            )
             for run in _simr_no(profile)
             if run.labels
         ),
-        replace(small, name="re40-sensornet-800-plain", recipe=muon(10, 150, 32, 8e-3), labels=replace(labels, augment=False)),
+        replace(
+            small,
+            name="re40-sensornet-800-plain",
+            recipe=muon(10, 150, 32, 8e-3),
+            labels=replace(labels, augment=False),
+        ),
         small,
         replace(
             small,
@@ -188,7 +247,14 @@ def studies(profile: str) -> dict[str, Study]:
         *(replace(sweep, name=f"4dvar-noise-{s:g}", noise=s) for s in (0.03, 0.3, 1.0)),
         *(replace(sweep, name=f"4dvar-reynolds-{r:g}", reynolds=r) for r in (65.0, 180.0)),
         *(
-            replace(sweep, name=f"4dvar-estimate-{r:g}", reynolds=r, noise=0.0, assumed=40.0, estimate=True)
+            replace(
+                sweep,
+                name=f"4dvar-estimate-{r:g}",
+                reynolds=r,
+                noise=0.0,
+                assumed=40.0,
+                estimate=True,
+            )
             for r in (30.0, 70.0)
         ),
         replace(sweep, name="4dvar-wrong-flow", reynolds=100.0, assumed=40.0),

@@ -63,7 +63,9 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
     pairs = task.fields(window.unroll(test.flow, test.modes[:50]))
     arrays["residual"] = evaluation.equation_residual(predict, task, pairs, window.gap, limit)
     if run.ships or not run.training_data:
-        against = partial(evaluation.error_against_noise, predict, task, truth, presets.NOISE_LEVELS)
+        against = partial(
+            evaluation.error_against_noise, predict, task, truth, presets.NOISE_LEVELS
+        )
         arrays["noise_levels"] = torch.tensor(presets.NOISE_LEVELS)
         arrays["noise_unstated"] = against(stated=False)
         listens = network.noise_range[0] < network.noise_range[1]
@@ -88,16 +90,27 @@ def evaluate(space: Workspace, run: Run) -> Bundle:
     """A run's bundle, made unless it is up to date. The scores also go on the model's card."""
     path, fingerprint = space.bundle_file(run.name), run_fingerprint(space, run)
     if not space.has_bundle(run.name, fingerprint):
-        require(space.has_model(run) or not run.recipe, f"{run.name} is not trained; run train.ipynb first")
+        require(
+            space.has_model(run) or not run.recipe,
+            f"{run.name} is not trained; run train.ipynb first",
+        )
         model = fit(space, run)
         arrays, cost = _measure(space, run, model.network)
-        model.scores = {name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]}
+        model.scores = {
+            name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]
+        }
         if "noise_stated" in arrays:
             errors = arrays["noise_stated"].tolist()
-            model.scores["rel_l2_by_noise"] = dict(zip(map(str, presets.NOISE_LEVELS), errors, strict=True))
+            model.scores["rel_l2_by_noise"] = dict(
+                zip(map(str, presets.NOISE_LEVELS), errors, strict=True)
+            )
         model.save_card(space.model_folder(run))
         cost["bytes"] = (space.model_folder(run) / trained.WEIGHTS).stat().st_size
-        info = {"name": run.name, "fingerprint": fingerprint, "cases": space.cases(run.flow_name)}
+        info: dict[str, Any] = {
+            "name": run.name,
+            "fingerprint": fingerprint,
+            "cases": space.cases(run.flow_name),
+        }
         info |= {"cost": cost, "training": model.training, "options": model.network.options}
         Bundle(arrays, info | {"provenance": space.provenance()}).save(path)
     return Bundle.load(path)
@@ -105,7 +118,10 @@ def evaluate(space: Workspace, run: Run) -> Bundle:
 
 def truth_fingerprint(space: Workspace, flow_name: str) -> str:
     """A hash of every setting that a flow's own bundle depends on."""
-    sets = [asdict(space.data_sets[f"{flow_name}-{split}"]) for split in ("training", "validation", "fresh")]
+    sets = [
+        asdict(space.data_sets[f"{flow_name}-{split}"])
+        for split in ("training", "validation", "fresh")
+    ]
     return storage.digest([sets, space.cases(flow_name)])
 
 
@@ -113,8 +129,12 @@ def describe_flow(space: Workspace, flow_name: str) -> Bundle:
     """The bundle `<flow>-truth`: the test set's true fields, and statistics of every split."""
     name, fingerprint = f"{flow_name}-truth", truth_fingerprint(space, flow_name)
     if not space.has_bundle(name, fingerprint):
-        task, test, cases = presets.TASKS[flow_name], space.test_set(flow_name), space.cases(flow_name)
-        arrays = evaluation.describe_truth(task.fields(test.modes), task, cases)
+        task, test, cases = (
+            presets.TASKS[flow_name],
+            space.test_set(flow_name),
+            space.cases(flow_name),
+        )
+        arrays = evaluation.describe_truth(test.modes, task, cases)
         splits = {s: space.data(f"{flow_name}-{s}") for s in ("training", "validation", "fresh")}
         for split, snapshots in (splits | {"test": test}).items():
             arrays[f"budget/{split}"] = test.flow.budget(snapshots.modes)
@@ -123,14 +143,26 @@ def describe_flow(space: Workspace, flow_name: str) -> Bundle:
             arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
         states = [spectral.with_limit(splits["validation"].modes.to(space.device), 15)]
         for _ in range(min(100, round(splits["validation"].sampling.spin_up))):
-            states.append(in_batches(partial(solver.evolve, test.flow, time=1.0, courant=solver.STABLE), states[-1]))
+            states.append(
+                in_batches(
+                    partial(solver.evolve, test.flow, time=1.0, courant=solver.STABLE), states[-1]
+                )
+            )
         arrays["budget/continued"] = test.flow.budget(torch.stack(states, 1)).mean(1)
         arrays["budget/examples"] = test.flow.budget(torch.stack(states, 1)[:3])
         centred = [state - state.mean(0) for state in states]
-        overlap = [(spectral.mean_square(centred[0] + s) - spectral.mean_square(centred[0] - s)).mean() for s in centred]
+        overlap = [
+            (spectral.mean_square(centred[0] + s) - spectral.mean_square(centred[0] - s)).mean()
+            for s in centred
+        ]
         arrays["autocorrelation"] = torch.stack(overlap) / overlap[0]
-        sampling = {split: asdict(snapshots.sampling) for split, snapshots in (splits | {"test": test}).items()}
+        sampling = {
+            split: asdict(snapshots.sampling)
+            for split, snapshots in (splits | {"test": test}).items()
+        }
         made = storage.describe(space.data_file(f"{flow_name}-training"), "data set")["provenance"]
         info = {"name": name, "fingerprint": fingerprint, "cases": cases, "sampling": sampling}
-        Bundle(arrays, info | {"flow": asdict(test.flow), "provenance": made}).save(space.bundle_file(name))
+        Bundle(arrays, info | {"flow": asdict(test.flow), "provenance": made}).save(
+            space.bundle_file(name)
+        )
     return Bundle.load(space.bundle_file(name))

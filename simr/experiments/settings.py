@@ -32,7 +32,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Windows:
-    """Supervision by the equation, from readings of the windows that start at a data set's fields."""
+    """Supervision by the equation, from readings of windows that start at a data set's fields."""
 
     data: str
     loss: Literal["physics-informed", "residual-norm", "forecast"]
@@ -86,7 +86,7 @@ class Run:
             if key == "frames" and run.windows:
                 window = replace(run.windows.window, frames=number)
                 run = replace(run, windows=replace(run.windows, window=window))
-            else:
+            elif run.recipe:
                 run = replace(run, recipe=replace(run.recipe, **{key: number}))
             run = replace(run, name=f"{run.name}+{key}={number}", ships=False)
         return run

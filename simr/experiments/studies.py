@@ -47,7 +47,12 @@ def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor)
         exact = spectral.to_grid(truth, (128, 128))
         return {"error": metrics.rel_l2(fields[:, None], exact[:, None])}
     guess = learned_guess(problem, readings.device) if study.warm else lambda _: None
-    fits = [fit for _, fit in assimilation.fit_record(problem, lambda a, b: readings[a:b], len(readings), guess)]
+    fits = [
+        fit
+        for _, fit in assimilation.fit_record(
+            problem, lambda a, b: readings[a:b], len(readings), guess
+        )
+    ]
     states = torch.cat([spectral.with_limit(fit.states, spectral.limit_of(truth)) for fit in fits])
     return {
         "states": states,
@@ -70,7 +75,9 @@ def run_study(space: Workspace, study: Study) -> Bundle:
     ticks = 2 * math.pi * torch.arange(study.sensors) / study.sensors
     probes = Probes.on_grid(ticks, ticks)
     readings = add_noise(probes.operator(start)(truth), study.noise, space.generator(study.seed))
-    problem = Problem(Flow(study.assumed or study.reynolds), probes, GAP, study.noise, study.estimate)
+    problem = Problem(
+        Flow(study.assumed or study.reynolds), probes, GAP, study.noise, study.estimate
+    )
     results = []
     for number, record in enumerate(zip(readings, truth, strict=True), 1):
         wall, cpu = time.perf_counter(), time.process_time()
@@ -78,14 +85,27 @@ def run_study(space: Workspace, study: Study) -> Bundle:
         result["seconds"] = torch.tensor(time.perf_counter() - wall)
         result["cpu_seconds"] = torch.tensor(time.process_time() - cpu)
         results.append(result)
-        print(f"{study.name}, record {number} of {study.records}: error {result['error'][-7:].mean():.4f}", flush=True)
+        print(
+            f"{study.name}, record {number} of {study.records}: error "
+            f"{result['error'][-7:].mean():.4f}",
+            flush=True,
+        )
     arrays = {name: torch.stack([result[name] for result in results]) for name in results[0]}
     states = arrays.pop("states", None)
     if states is not None and study.forecast:
-        arrays["forecast_error"] = _forecast_errors(flow, states[:, -1], truth[:, -1], study.forecast)
+        arrays["forecast_error"] = _forecast_errors(
+            flow, states[:, -1], truth[:, -1], study.forecast
+        )
     if states is not None and study.film:
         arrays["readings"] = readings[0].view(-1, study.sensors, study.sensors)
-        arrays["estimate"], arrays["truth"] = (spectral.to_grid(m[0], SHOWN).half() for m in (states, truth))
-    info = {"name": study.name, "fingerprint": fingerprint(study), "settings": asdict(study), "gap": GAP}
+        arrays["estimate"], arrays["truth"] = (
+            spectral.to_grid(m[0], SHOWN).half() for m in (states, truth)
+        )
+    info = {
+        "name": study.name,
+        "fingerprint": fingerprint(study),
+        "settings": asdict(study),
+        "gap": GAP,
+    }
     Bundle(arrays, info | {"provenance": space.provenance()}).save(path)
     return Bundle.load(path)

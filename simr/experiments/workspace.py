@@ -14,7 +14,7 @@ from simr.experiments.settings import Run
 
 
 class Workspace:
-    """`<root>/<profile>/`, with `data`, `checkpoints`, `models`, `results` and `notebooks` in it."""
+    """`<root>/<profile>/`, with `data`, `checkpoints`, `models`, `results` and `notebooks`."""
 
     def __init__(self, profile: str, root: str | Path = "runs", device: str = "cpu") -> None:
         self.profile, self.device = profile, devices.resolve(device)
@@ -79,14 +79,20 @@ class Workspace:
 
     def fingerprint(self, run: Run) -> str:
         """A hash of every setting that a run's weights depend on."""
-        settings = {key: value for key, value in asdict(run).items() if key not in ("part", "ships")}
-        return storage.digest([settings, [asdict(self.data_sets[name]) for name in run.training_data]])
+        settings = {
+            key: value for key, value in asdict(run).items() if key not in ("part", "ships")
+        }
+        return storage.digest(
+            [settings, [asdict(self.data_sets[name]) for name in run.training_data]]
+        )
 
     def has_model(self, run: Run) -> bool:
         """Whether a run has been trained with today's settings."""
         folder = self.model_folder(run)
         done = (folder / trained.CARD).exists()
-        return done and trained.read_card(folder)["training"]["fingerprint"] == self.fingerprint(run)
+        return done and trained.read_card(folder)["training"]["fingerprint"] == self.fingerprint(
+            run
+        )
 
     def has_bundle(self, name: str, fingerprint: str) -> bool:
         """Whether a bundle was made from the settings with this hash."""

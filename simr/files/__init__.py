@@ -3,4 +3,13 @@
 from simr.files.fields import FieldFile, Grid, Layout, Source, open_fields
 from simr.files.writing import Output, check_output, writing
 
-__all__ = ["FieldFile", "Grid", "Layout", "Output", "Source", "check_output", "open_fields", "writing"]
+__all__ = [
+    "FieldFile",
+    "Grid",
+    "Layout",
+    "Output",
+    "Source",
+    "check_output",
+    "open_fields",
+    "writing",
+]

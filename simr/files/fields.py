@@ -1,6 +1,7 @@
 """A user's fields in the library's conventions, read in pieces."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -35,7 +36,10 @@ class Grid:
 
     def ticks(self, shape: Shape) -> list[np.ndarray]:
         """The y and x values of a grid of this shape."""
-        return [start + step * np.arange(n) for start, step, n in zip(self.origin, self.spacing, shape, strict=True)]
+        return [
+            start + step * np.arange(n)
+            for start, step, n in zip(self.origin, self.spacing, shape, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -82,12 +86,26 @@ class FieldFile:
         """The precision that keeps the file's values."""
         return "float64" if next(iter(self.parts.values())).dtype.itemsize > 4 else "float32"
 
+    @property
+    def scalar_name(self) -> str | None:
+        """A scalar's own name, if it has one that every output format can hold."""
+        name = next(iter(self.parts)).split("/")[-1]
+        plain = re.fullmatch(r"[A-Za-z]\w{0,30}", name, re.ASCII) and name not in (
+            "array",
+            "provenance",
+            *SPACE,
+            *self.axes,
+        )
+        return name if plain and self.channels == 1 else None
+
     def __len__(self) -> int:
         return math.prod(self.lead.values())
 
     def _read_part(self, part: Variable, start: int, stop: int) -> np.ndarray:
         lead, blocks = self.lead, []
-        order = [self.axes.index(a) for a in (*lead, "component", "sensor", *SPACE) if a in self.axes]
+        order = [
+            self.axes.index(a) for a in (*lead, "component", "sensor", *SPACE) if a in self.axes
+        ]
         for index, count in slabs(tuple(lead.values()), start, stop):
             where = dict(zip(lead, index, strict=True))
             with formats.reading(self.name):
@@ -104,10 +122,14 @@ class FieldFile:
         return spectral.resample(values, self.shape, origin=(y, x))
 
     def read(self, start: int = 0, stop: int | None = None, gaps: bool = False) -> Tensor:
-        """Snapshots `(count, channels, y, x)` in float64. NaNs are refused unless `gaps` allows them."""
+        """Snapshots `(count, channels, y, x)` in float64. Only `gaps` allows NaNs."""
         stop = len(self) if stop is None else min(stop, len(self))
         values = torch.cat(
-            [self._collocated(p, torch.from_numpy(self._read_part(p, start, stop))) for p in self.parts.values()], 1
+            [
+                self._collocated(p, torch.from_numpy(self._read_part(p, start, stop)))
+                for p in self.parts.values()
+            ],
+            1,
         )
         values = values.flip(self.falling) if self.falling else values
         if self.fill_gaps:
@@ -134,7 +156,9 @@ def _filled(values: Tensor) -> Tensor:
     for plane in values.flatten(0, 1).numpy():
         missing = np.isnan(plane)
         if missing.any() and not missing.all():
-            plane[:] = plane[tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))]
+            plane[:] = plane[
+                tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))
+            ]
     return values
 
 
@@ -148,7 +172,8 @@ def _with_coordinates(file: FieldFile, ticks: dict[str, np.ndarray]) -> FieldFil
         size = sizes.get("sensor") or sizes[axis]
         require(
             len(ticks[axis]) == size,
-            f"{file.name} has {len(ticks[axis])} values of {axis} for an axis of {size}; name the axes with --axes",
+            f"{file.name} has {len(ticks[axis])} values of {axis} for an axis of {size}; name the "
+            "axes with --axes",
         )
     if "sensor" in sizes:
         return replace(file, positions=np.stack([ticks["x"], ticks["y"]], 1))
@@ -157,7 +182,11 @@ def _with_coordinates(file: FieldFile, ticks: dict[str, np.ndarray]) -> FieldFil
     steps = [(t[-1] - t[0]) / (len(t) - 1) for t in (y, x)]
     for axis, step in zip(SPACE, steps, strict=True):
         even = step != 0 and np.allclose(np.diff(ticks[axis]), step, rtol=0.05, atol=0)
-        require(even, f"the {axis} coordinate of {file.name} is not evenly spaced; resample it to a uniform grid")
+        require(
+            even,
+            f"the {axis} coordinate of {file.name} is not evenly spaced; resample it to a uniform "
+            "grid",
+        )
     grid = Grid((float(y.min()), float(x.min())), (abs(float(steps[0])), abs(float(steps[1]))))
     falling = tuple(axis for axis, step in zip((-2, -1), steps, strict=True) if step < 0)
     counting = grid.spacing == (1, 1)  # Row and column numbers say nothing about lengths.
@@ -185,28 +214,51 @@ def open_fields(
         require(array.dtype.kind in "fiuc", "the array does not hold numbers")
         name, paths = "the array", []
         variables = {"array": Variable.of(array, getattr(source, "dims", None))}
-        variables |= {k: Variable.of(v.values, v.dims) for k, v in getattr(source, "coords", {}).items()}
+        variables |= {
+            k: Variable.of(v.values, v.dims) for k, v in getattr(source, "coords", {}).items()
+        }
     chosen, known = choose(variables, layout, hint, name), coordinates(variables)
     if paths and not Path(name).is_file():
         fixed = [known[axis][0] for axis in SPACE if axis in known]
         variables = formats.as_series(paths, variables, chosen, fixed)
     parts = {part: variables[part] for part in chosen}
     first = parts[chosen[0]]
-    require(len({(p.shape, p.dims) for p in parts.values()}) == 1, f"{' and '.join(chosen)} differ in shape or axes")
-    require(all(p.dtype.kind != "c" for p in parts.values()), f"{name} holds complex numbers, not a field on a grid")
+    require(
+        len({(p.shape, p.dims) for p in parts.values()}) == 1,
+        f"{' and '.join(chosen)} differ in shape or axes",
+    )
+    require(
+        all(p.dtype.kind != "c" for p in parts.values()),
+        f"{name} holds complex numbers, not a field on a grid",
+    )
     require(math.prod(first.shape) > 0, f"{name} is empty: its shape is {first.shape}")
 
     named = meaning(chosen[0])
     quantity = layout.quantity or (named if named in ("vorticity", "velocity") else hint)
-    axes = name_axes(variables, chosen[0], layout, len(parts) == 1 and quantity == "velocity", expected, name)
+    axes = name_axes(
+        variables, chosen[0], layout, len(parts) == 1 and quantity == "velocity", expected, name
+    )
     sizes = dict(zip(axes, first.shape, strict=True))
     channels = len(parts) * sizes.get("component", 1)
     wanted = {None: (1, 2), "vorticity": (1,), "velocity": (2,)}[layout.quantity]
     advice = "a velocity is (..., 2, y, x); for a scalar give --quantity vorticity"
-    require(channels in wanted, f"{name} has shape {first.shape} and {channels} component(s); {advice}")
+    require(
+        channels in wanted, f"{name} has shape {first.shape} and {channels} component(s); {advice}"
+    )
     others = {key: variable for key, variable in variables.items() if key not in chosen}
-    file = FieldFile(name, paths, parts, axes, "velocity" if channels == 2 else "vorticity", layout.fill_gaps, listing(others) if others else "")
-    require(scattered or "sensor" not in axes, f"the points of {name} are not on a regular grid, which this command needs")
+    file = FieldFile(
+        name,
+        paths,
+        parts,
+        axes,
+        "velocity" if channels == 2 else "vorticity",
+        layout.fill_gaps,
+        listing(others) if others else "",
+    )
+    require(
+        scattered or "sensor" not in axes,
+        f"the points of {name} are not on a regular grid, which this command needs",
+    )
     require(
         math.prod(file.shape) <= LARGEST_SNAPSHOT,
         f"{name} has snapshots of {file.shape[0]}×{file.shape[1]} points; the limit is 4096×4096",

@@ -19,7 +19,8 @@ class Layout:
     """What a user says about a file.
 
     `variable` is one name, or two for u and v. `axes` names every axis in order, as in
-    "sample,x,y,time"; a leading "..." stands for any number of axes. With `fill_gaps`, each NaN takes the nearest value in its snapshot.
+    "sample,x,y,time"; a leading "..." stands for any number of axes. With `fill_gaps`, each NaN
+    takes the nearest value in its snapshot.
     """
 
     variable: str | None = None
@@ -36,7 +37,11 @@ def listing(variables: Variables) -> str:
     """Each variable's name and shape."""
 
     def shape(v: Variable) -> str:
-        return ", ".join(f"{d}: {n}" for d, n in zip(v.dims, v.shape, strict=True)) if v.dims else ", ".join(map(str, v.shape))
+        return (
+            ", ".join(f"{d}: {n}" for d, n in zip(v.dims, v.shape, strict=True))
+            if v.dims
+            else ", ".join(map(str, v.shape))
+        )
 
     return "; ".join(f"{name} ({shape(v)})" for name, v in variables.items()) or "no numbers"
 
@@ -55,7 +60,9 @@ def _ticks(variable: Variable) -> tuple[np.ndarray, int | None] | None:
 
 def coordinates(variables: Variables) -> dict[str, tuple[str, np.ndarray, int | None]]:
     """For x, y and time, where the file has them: the variable's name, and `_ticks`."""
-    named = ((name, _ticks(v)) for name, v in variables.items() if meaning(name) in (*SPACE, "time"))
+    named = (
+        (name, _ticks(v)) for name, v in variables.items() if meaning(name) in (*SPACE, "time")
+    )
     return {meaning(name): (name, *ticks) for name, ticks in named if ticks}
 
 
@@ -65,7 +72,10 @@ def choose(variables: Variables, layout: Layout, hint: Quantity | None, where: s
         names = [name.strip() for name in layout.variable.split(",")]
         require(len(names) <= 2, "--variable takes one name, or two for u and v")
         for name in names:
-            require(name in variables, f"{where} has no variable {name!r}; it holds {listing(variables)}")
+            require(
+                name in variables,
+                f"{where} has no variable {name!r}; it holds {listing(variables)}",
+            )
         return names
     taken = {name for name, *_ in coordinates(variables).values()}
     fields = [
@@ -82,14 +92,23 @@ def choose(variables: Variables, layout: Layout, hint: Quantity | None, where: s
 
     options = {"vorticity": called("vorticity"), "velocity": called("u", "v") + called("velocity")}
     wanted = layout.quantity or hint
-    found = options[wanted] if wanted and options[wanted] else options["vorticity"] + options["velocity"]
+    found = (
+        options[wanted]
+        if wanted and options[wanted]
+        else options["vorticity"] + options["velocity"]
+    )
     require(fields, f"{where} holds no field, only {listing(variables)}")
-    require(len(found) == 1, f"{where} holds {listing(variables)}; choose with --variable NAME, or --variable U,V")
+    require(
+        len(found) == 1,
+        f"{where} holds {listing(variables)}; choose with --variable NAME, or --variable U,V",
+    )
     return found[0]
 
 
-def _space_order(variables: Variables, shape: tuple[int, ...], hdf5: bool) -> tuple[str, str] | None:
-    """The order of two unnamed spatial axes: (y, x), unless coordinates say otherwise or leave doubt."""
+def _space_order(
+    variables: Variables, shape: tuple[int, ...], hdf5: bool
+) -> tuple[str, str] | None:
+    """Two unnamed spatial axes are (y, x), unless coordinates say otherwise or leave doubt."""
     known = coordinates(variables)
     if not {"x", "y"} <= known.keys():
         return ("y", "x")
@@ -114,15 +133,27 @@ def name_axes(
     shape = variable.shape
     lead = [f"axis{number}" for number in range(len(shape))]
     held = f"{where} holds {listing({name: variable})}"
-    given = [axis.strip() for axis in layout.axes.split(",")] if layout.axes else variable.dims or lead
+    given = (
+        [axis.strip() for axis in layout.axes.split(",")] if layout.axes else variable.dims or lead
+    )
     if given[0] == "...":
         given = [*lead[: max(0, len(shape) - len(given) + 1)], *given[1:]]
-    axes = [meaning(axis) if meaning(axis) in (*SPACE, "time", "component", "sensor") else axis for axis in given]
+    axes = [
+        meaning(axis) if meaning(axis) in (*SPACE, "time", "component", "sensor") else axis
+        for axis in given
+    ]
     if {"x", "y"} <= set(axes) or "sensor" in axes or layout.axes:
         require(len(axes) == len(shape), f"{held}, but --axes names {len(axes)} axes")
-        require(len(set(axes)) == len(axes), f"{held}; --axes must give each axis a name of its own")
-        require({"x", "y"} <= set(axes) or "sensor" in axes, "--axes must name x and y, as in --axes time,y,x")
-        pairs = [a for a, n in zip(axes, shape, strict=True) if n == 2 and a not in (*SPACE, "time")]
+        require(
+            len(set(axes)) == len(axes), f"{held}; --axes must give each axis a name of its own"
+        )
+        require(
+            {"x", "y"} <= set(axes) or "sensor" in axes,
+            "--axes must name x and y, as in --axes time,y,x",
+        )
+        pairs = [
+            a for a, n in zip(axes, shape, strict=True) if n == 2 and a not in (*SPACE, "time")
+        ]
         if has_components and "component" not in axes and len(pairs) == 1 and not layout.axes:
             axes[axes.index(pairs[0])] = "component"
         return axes
@@ -135,7 +166,9 @@ def name_axes(
     trailing = len(shape) > 2 and shape[-3] == shape[-2] != shape[-1] and shape[-2:] != expected
     if order is None or (trailing and not coordinates(variables).keys() >= {"x", "y"}):
         example = ",".join([*("sample", "time", *lead)[: len(shape) - 2], "y", "x"])
-        raise SimrError(f"{held}, and its axes are ambiguous; name them in order, as in --axes {example}")
+        raise SimrError(
+            f"{held}, and its axes are ambiguous; name them in order, as in --axes {example}"
+        )
     axes[-2:] = order
     if has_components and len(shape) > 2:
         axes[-3] = "component"

@@ -25,7 +25,10 @@ def _separator(line: str) -> str:
 
 def _cells(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == " " else line
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    ]
 
 
 def _number(cell: str) -> float | None:
@@ -57,10 +60,14 @@ def _table(path: Path) -> tuple[np.ndarray, list[str] | None]:
     text = path.read_text("utf-8-sig", errors="replace")
     require("\0" not in text, f"{path} is not UTF-8 text (UTF-16, perhaps); save it as UTF-8")
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"\x1a')]
-    numeric = [line for _, line in lines if re.match(r"[\s\"',;|+−.-]*(\d|nan)", line, re.IGNORECASE)]
+    numeric = [
+        line for _, line in lines if re.match(r"[\s\"',;|+−.-]*(\d|nan)", line, re.IGNORECASE)
+    ]
     require(numeric, f"{path} holds no rows of numbers")
     separator = _separator(numeric[len(numeric) // 2])
-    rows = [(n, _cells(line, separator)) for n, line in lines if not re.match(r"\s*(#(?!N/A)|%)", line)]
+    rows = [
+        (n, _cells(line, separator)) for n, line in lines if not re.match(r"\s*(#(?!N/A)|%)", line)
+    ]
     start = next((place for place, (_, cells) in enumerate(rows) if _is_data(cells)), None)
     if start is None:
         cell = next(cell for cell in _cells(numeric[-1], separator) if _number(cell) is None)
@@ -71,16 +78,23 @@ def _table(path: Path) -> tuple[np.ndarray, list[str] | None]:
         cells = _cells(line, separator)
         words = [cell for cell in cells if _number(cell) is None]
         spoilt = len(cells) == len(rows[0][1]) and 2 * len(words) < sum(map(bool, cells))
-        require(not spoilt or line.lstrip()[0] in "#%", f"{path}, line {rows[0][0] - 1}: {words[:1]} is not a number")
+        require(
+            not spoilt or line.lstrip()[0] in "#%",
+            f"{path}, line {rows[0][0] - 1}: {words[:1]} is not a number",
+        )
     width, dotted = len(rows[0][1]), any("." in cell for _, cells in rows for cell in cells)
     for n, cells in rows:
         for cell in cells:
             require(_number(cell) is not None, f"{path}, line {n}: {cell!r} is not a number")
             require(
                 not (dotted and _GROUPED.fullmatch(cell)),
-                f"{path}, line {n}: the comma in {cell!r} may mark thousands or decimals; save without thousands marks",
+                f"{path}, line {n}: the comma in {cell!r} may mark thousands or decimals; save "
+                "without thousands marks",
             )
-        require(len(cells) == width, f"{path}, line {n}: {len(cells)} values, but line {rows[0][0]} has {width}")
+        require(
+            len(cells) == width,
+            f"{path}, line {n}: {len(cells)} values, but line {rows[0][0]} has {width}",
+        )
     values = np.array([[_number(cell) for cell in cells] for _, cells in rows], dtype=float)
     while values.shape[1] > 1 and not any(cells[values.shape[1] - 1] for _, cells in rows):
         values = values[:, :-1]
@@ -90,7 +104,9 @@ def _table(path: Path) -> tuple[np.ndarray, list[str] | None]:
 def _fills_grid(x: np.ndarray, y: np.ndarray) -> bool:
     """Whether the points are most of an evenly spaced grid."""
     axes = np.unique(x), np.unique(y)
-    if min(map(len, axes)) < 2 or len(axes[0]) * len(axes[1]) > 2 * len(np.unique([x, y], axis=1).T):
+    if min(map(len, axes)) < 2 or len(axes[0]) * len(axes[1]) > 2 * len(
+        np.unique([x, y], axis=1).T
+    ):
         return False
     return all(np.allclose(np.diff(axis), np.diff(axis).mean(), rtol=0.05, atol=0) for axis in axes)
 
@@ -98,18 +114,28 @@ def _fills_grid(x: np.ndarray, y: np.ndarray) -> bool:
 def _columns(path: Path, columns: dict[str, np.ndarray]) -> dict[str, Variable]:
     """Put each row in its place. Places that no row fills are NaN."""
     keys = {meaning(name): name for name in columns if meaning(name) in ("time", "y", "x")}
-    where = {key: columns.pop(keys[key]) for key in ("time", "y", "x") if key in keys}
-    require(all(np.isfinite(v).all() for v in where.values()), f"{path} has rows without a position")
+    where: dict[str, np.ndarray] = {
+        key: columns.pop(keys[key]) for key in ("time", "y", "x") if key in keys
+    }
+    require(
+        all(np.isfinite(v).all() for v in where.values()), f"{path} has rows without a position"
+    )
     if not _fills_grid(where["x"], where["y"]):
         points, number = np.unique([where.pop("x"), where.pop("y")], axis=1, return_inverse=True)
         where["sensor"] = number.ravel()
     axes = {key: np.unique(values, return_inverse=True) for key, values in where.items()}
     index, shape = tuple(i for _, i in axes.values()), [len(ticks) for ticks, _ in axes.values()]
     flat = np.ravel_multi_index(index, shape)
-    require(len(np.unique(flat)) == len(flat), f"{path} lists a position twice; for several frames, add a column t")
+    require(
+        len(np.unique(flat)) == len(flat),
+        f"{path} lists a position twice; for several frames, add a column t",
+    )
     found = {key: Variable.of(ticks, (key,)) for key, (ticks, _) in axes.items() if key != "sensor"}
     if "sensor" in axes:
-        found |= {"x": Variable.of(points[0], ("sensor",)), "y": Variable.of(points[1], ("sensor",))}
+        found |= {
+            "x": Variable.of(points[0], ("sensor",)),
+            "y": Variable.of(points[1], ("sensor",)),
+        }
     for name, values in columns.items():
         array = np.full(shape, np.nan)
         array[index] = values
@@ -133,7 +159,12 @@ def read_text(path: Path) -> dict[str, Variable]:
         names = ["x", "y", "value"] if width == 3 else ["x", "y", "u", "v", *extras]
     while len(names) > width and not names[-1]:
         names.pop()
-    require(len(names) >= width, f"{path} names {len(names)} columns but has {width}; check the separator and decimal mark")
+    require(
+        len(names) >= width,
+        f"{path} names {len(names)} columns but has {width}; check the separator and decimal mark",
+    )
     named = [name for name in names if name]
     require(len(set(named)) == len(named), f"{path} has two columns of one name")
-    return _columns(path, {name: column for name, column in zip(names, values.T, strict=False) if name})
+    return _columns(
+        path, {name: column for name, column in zip(names, values.T, strict=False) if name}
+    )

@@ -22,7 +22,13 @@ class Variable:
     @classmethod
     def of(cls, array: Any, dims: tuple[str, ...] | None = None, attrs: Any = ()) -> "Variable":
         """Wrap anything that slices like a NumPy array."""
-        return cls(tuple(array.shape), array.dtype, lambda index: np.asarray(array[index]), dims, dict(attrs))
+        return cls(
+            tuple(array.shape),
+            array.dtype,
+            lambda index: np.asarray(array[index]),
+            dims,
+            dict(attrs),
+        )
 
     def values(self) -> np.ndarray:
         """The whole array."""
@@ -30,7 +36,7 @@ class Variable:
 
 
 def slabs(lead: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Index, int]]:
-    """Cover snapshots `start` to `stop`, counted flat over the axes `lead`, with rectangular blocks.
+    """Cover snapshots `start` to `stop`, counted flat over the axes `lead`, with blocks.
 
     Each comes as an index into those axes, and the number of snapshots in it.
     """
@@ -40,6 +46,8 @@ def slabs(lead: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Index,
         while axis > 0 and place[axis] == 0 and size * lead[axis] <= stop - start:
             axis, size = axis - 1, size * lead[axis]
         count = min((stop - start) // size, lead[axis] - place[axis]) if lead else 1
-        index = [slice(i, i + 1) for i in place[:axis]] + [slice(i, i + count) for i in place[axis:][:1]]
+        index = [slice(i, i + 1) for i in place[:axis]] + [
+            slice(i, i + count) for i in place[axis:][:1]
+        ]
         yield (*index, *[slice(None)] * (len(lead) - len(index))), count * size
         start += count * size

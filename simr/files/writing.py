@@ -25,13 +25,17 @@ FORMATS = (".npy", ".nc", ".mat")
 Put = Callable[[int, Tensor], None]
 
 
-def check_output(path: str | Path | None, inputs: Iterable[Path], formats: tuple[str, ...] = FORMATS) -> None:
+def check_output(
+    path: str | Path | None, inputs: Iterable[Path], formats: tuple[str, ...] = FORMATS
+) -> None:
     """Refuse, before any work, a path that has no known format or is one of the inputs."""
     if path is not None:
         path = Path(path)
         require(path.suffix.lower() in formats, f"{path} must end in {', '.join(formats)}")
         clash = path.exists() and any(path.samefile(source) for source in inputs)
-        require(not clash, f"{path} is an input, and inputs are never overwritten; choose another name")
+        require(
+            not clash, f"{path} is an input, and inputs are never overwritten; choose another name"
+        )
 
 
 @dataclass
@@ -46,6 +50,8 @@ class Output:
     provenance: dict[str, Any]
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     dtype: str = "float32"
+    #: What to call the variable, if not by its quantity.
+    name: str | None = None
     array: np.ndarray | None = None
 
     @property
@@ -57,7 +63,9 @@ class Output:
     @property
     def coordinates(self) -> dict[str, np.ndarray]:
         """The values along each axis that has any."""
-        return self.labels | (dict(zip("yx", self.grid.ticks(self.shape), strict=True)) if self.grid else {})
+        return self.labels | (
+            dict(zip("yx", self.grid.ticks(self.shape), strict=True)) if self.grid else {}
+        )
 
     def into(self, array: Any) -> Put:
         """A `Put` for anything that slices like the stored array."""
@@ -79,7 +87,9 @@ def _in_memory(output: Output) -> Iterator[Put]:
 
 @contextmanager
 def _npy(output: Output, path: Path) -> Iterator[Put]:
-    header = np.lib.format.open_memmap(path, "w+", output.dtype, tuple(output.sizes.values())).offset
+    header = np.lib.format.open_memmap(
+        path, "w+", output.dtype, tuple(output.sizes.values())
+    ).offset
     with path.open("r+b") as file:
 
         def put(start: int, values: Tensor) -> None:
@@ -98,10 +108,14 @@ def _netcdf(output: Output, path: Path) -> Iterator[Put]:
         file.dimensions = output.sizes
         for name, values in output.coordinates.items():
             file.create_variable(name, (name,), data=values)
-        variable = file.create_variable(output.quantity, tuple(output.sizes), output.dtype)
+        variable = file.create_variable(
+            output.name or output.quantity, tuple(output.sizes), output.dtype
+        )
         yield output.into(variable)
         for name, value in storage.stamp("fields", output.provenance).items():
-            file.attrs[name] = value if type(value) in (str, int, float) else json.dumps(value, ensure_ascii=False)
+            file.attrs[name] = (
+                value if type(value) in (str, int, float) else json.dumps(value, ensure_ascii=False)
+            )
 
 
 @contextmanager
@@ -112,7 +126,11 @@ def _matlab(output: Output, path: Path) -> Iterator[Put]:
         yield put
     provenance = json.dumps(storage.stamp("fields", output.provenance))
     about = {"simr_axes": ",".join(output.sizes), "provenance": provenance}
-    scipy.io.savemat(path, {output.quantity: output.array, **output.coordinates, **about}, appendmat=False)
+    scipy.io.savemat(
+        path,
+        {output.name or output.quantity: output.array, **output.coordinates, **about},
+        appendmat=False,
+    )
     output.array = None
 
 
@@ -123,10 +141,19 @@ def writing(output: Output) -> Iterator[Put]:
         with _in_memory(output) as put:
             yield put
         return
-    path, size = Path(output.path), math.prod(output.sizes.values()) * np.dtype(output.dtype).itemsize
+    path, size = (
+        Path(output.path),
+        math.prod(output.sizes.values()) * np.dtype(output.dtype).itemsize,
+    )
     kind, needs = path.suffix.lower(), f"the result takes {size / 2**30:.1f} GiB"
-    require(kind != ".mat" or size < WHOLE_FILE_LIMIT, f"{needs}, and a .mat file holds 2; write .nc or .npy")
+    require(
+        kind != ".mat" or size < WHOLE_FILE_LIMIT,
+        f"{needs}, and a .mat file holds 2; write .nc or .npy",
+    )
     with storage.atomic(path) as scratch:
-        require(size < shutil.disk_usage(path.parent).free, f"{needs}, more than is free in {path.parent}")
+        require(
+            size < shutil.disk_usage(path.parent).free,
+            f"{needs}, more than is free in {path.parent}",
+        )
         with {".npy": _npy, ".nc": _netcdf, ".mat": _matlab}[kind](output, scratch) as put:
             yield put

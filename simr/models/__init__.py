@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from simr.errors import require
+from simr.errors import SimrError, require
 from simr.models.base import Model
 from simr.models.edsr import EDSR
 from simr.models.fno import FNO
@@ -49,6 +49,13 @@ def build(architecture: str, task: Task, seed: int = 0, **options: Any) -> Model
     require(not unknown, f"{architecture} has no option {unknown}; it has {', '.join(defaults)}")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        model = make(task, **options)
+        try:
+            model = make(task, **options)
+        except SimrError:
+            raise
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise SimrError(
+                f"{architecture} cannot be built with {options}; its defaults are {defaults}"
+            ) from error
     model.architecture, model.options = architecture, defaults | options
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

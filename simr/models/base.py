@@ -54,7 +54,9 @@ class Model(nn.Module):
         domain = self.task.domain
         kernel: spectral.Kernel = "fourier" if domain.periodic else "cubic"
         field = field.to(self.scale.dtype)
-        field = spectral.resample(field, shape or domain.shape, kernel, self.origin, domain.periodic)
+        field = spectral.resample(
+            field, shape or domain.shape, kernel, self.origin, domain.periodic
+        )
         return field * self.scale + self.mean
 
     def forward(

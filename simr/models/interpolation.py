@@ -19,7 +19,9 @@ class Interpolation(Model):
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
         domain = self.task.domain
-        return spectral.resample(readings, domain.shape, self.kernel, self.task.origin, domain.periodic)
+        return spectral.resample(
+            readings, domain.shape, self.kernel, self.task.origin, domain.periodic
+        )
 
 
 class ImageResize(Model):
@@ -47,7 +49,9 @@ class LeastNorm(Model):
 
     def __init__(self, task: Task, factor: int = 4) -> None:
         super().__init__(task)
-        require(task.domain.periodic, "this model needs a periodic domain; use picnn, edsr or lapsrn")
+        require(
+            task.domain.periodic, "this model needs a periodic domain; use picnn, edsr or lapsrn"
+        )
         require(factor >= 2, f"the factor must be 2 or more, not {factor}")
         self.factor, self.origin = factor, task.origin
         self.grid = (task.coarse[0] * factor, task.coarse[1] * factor)

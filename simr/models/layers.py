@@ -53,7 +53,7 @@ def positional_features(shape: Shape, frequencies: int) -> Tensor:
 
 
 class Lift(nn.Module):
-    """A pointwise linear map of a field and positional features, whose share a batch has in common."""
+    """A pointwise linear map of a field and of positional features, which a batch shares."""
 
     features: Tensor
 

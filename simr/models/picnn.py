@@ -24,13 +24,16 @@ class _Refiner(Model):
         self.aligned, self.reach = aligned, sum(size // 2 for size in sizes)
         channels = pairwise([task.channels, *widths, task.channels])
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(inputs, outputs, size) for (inputs, outputs), size in zip(channels, sizes, strict=True)
+            nn.Conv2d(inputs, outputs, size)
+            for (inputs, outputs), size in zip(channels, sizes, strict=True)
         )
 
     def upsample(self, readings: Tensor) -> Tensor:
         domain = self.task.domain
         if self.aligned:
-            return spectral.resample(readings, domain.shape, "cubic", self.task.origin, domain.periodic)
+            return spectral.resample(
+                readings, domain.shape, "cubic", self.task.origin, domain.periodic
+            )
         return bicubic(readings, domain.shape)
 
     def refine(self, field: Tensor) -> Tensor:

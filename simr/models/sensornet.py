@@ -75,14 +75,19 @@ class SensorNet(LeastNorm):
         self.register_buffer("forcing", torch.stack([phase.cos(), phase.sin()]), persistent=False)
         ky, kx = (spectral.frequencies(size, y) for size in self.grid)
         curl = spectral.biot_savart(ky[:, None], kx[None, : self.passband.shape[1]]).imag
-        self.register_buffer("to_field", self.passband * (curl if self.solenoidal else 1), persistent=False)
+        self.register_buffer(
+            "to_field", self.passband * (curl if self.solenoidal else 1), persistent=False
+        )
         self.patch = (1 if self.solenoidal else task.channels) * factor**2
         outputs = self.patch + task.channels
         self.trunk = Trunk(task.channels + 3, width, blocks, outputs)
         self.symmetries = self._symmetries()
         self.sampler = None
         if spread:
-            require(len(self.symmetries) == 4, "ensembles need vorticity sensors that share the flow's symmetries")
+            require(
+                len(self.symmetries) == 4,
+                "ensembles need vorticity sensors that share the flow's symmetries",
+            )
             self.sampler = Trunk(2 * self.patch + 5 + _NOISE_CHANNELS, spread, 4, outputs)
 
     def _symmetries(self) -> list[Callable[[Tensor, int], Tensor]]:
@@ -118,7 +123,9 @@ class SensorNet(LeastNorm):
         return torch.stack([s(self._once(s(readings, 1), noise), -1) for s in self.symmetries])
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        return self._once(readings, noise) if self.training else self._views(readings, noise).mean(0)
+        return (
+            self._once(readings, noise) if self.training else self._views(readings, noise).mean(0)
+        )
 
     def draw(
         self,

@@ -33,7 +33,7 @@ class Stage(nn.Module):
 
 
 class SimrNO(Model):
-    """Two stages of gated Fourier blocks and local blocks, then a head. Defaults are the paper's."""
+    """Two stages of gated Fourier blocks and local blocks, then a head, sized as published."""
 
     def __init__(
         self,
@@ -69,6 +69,8 @@ class SimrNO(Model):
     def learned(self) -> dict[str, Tensor]:
         """Each stage's α, and each block's gate at 33 radii from 0 to 1."""
         radius = torch.linspace(0, 1, 33).to(self.scale)[:, None]
-        gates = [m.gate(radius)[:, 0] for m in self.modules() if isinstance(m, SpectralConv) and m.gate]
-        alphas = [m.alpha for m in self.modules() if isinstance(m, Stage)]
+        gates = [
+            m.gate(radius)[:, 0] for m in self.modules() if isinstance(m, SpectralConv) and m.gate
+        ]
+        alphas: list[Tensor] = [m.alpha for m in self.modules() if isinstance(m, Stage)]
         return {"gates": torch.stack(gates), "alphas": torch.stack(alphas)}

@@ -1,0 +1,37 @@
+title: Super-resolving Kolmogorov turbulence
+author: The simr developers
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, runs, build, ".*", ".*/**"]
+bibtex_bibfiles: [book/references.bib]
+
+execute:
+  execute_notebooks: force
+  # These four compute for an hour or more. The pages read their committed results.
+  exclude_patterns:
+    - "*/simulate.ipynb"
+    - "*/train.ipynb"
+    - "*/evaluate.ipynb"
+    - "*/assimilate.ipynb"
+  timeout: 600
+  stderr_output: remove
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, dollarmath]
+
+html:
+  use_repository_button: false
+  home_page_in_navbar: true
+
+sphinx:
+  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
+  config:
+    html_static_path: [book/static]
+    html_css_files: [book.css]
+    myst_heading_anchors: 2
+    numfig: false
+    bibtex_reference_style: author_year
+    autodoc_typehints: none
+    default_role: code
+    nb_execution_raise_on_error: true
+    nb_merge_streams: true

@@ -1,0 +1,1 @@
+"""Arrays into figures. Bundles come as a mapping from a method's label to its bundle."""

@@ -1,0 +1,131 @@
+"""Pictures of fields. Panels that are compared share a colour scale."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simr.evaluation import Bundle
+from simr.files import Grid
+from simr.plots import style
+
+
+def show(axes: Axes, field: np.ndarray, title: str, top: float, signed: bool = True) -> Any:
+    """One panel, with x to the right and y upwards."""
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(False)
+    axes.set_title(
+        style.plain(title).replace(", ", ",\n", 1) if len(title) > 18 else style.plain(title),
+        fontsize=9,
+    )
+    return axes.imshow(
+        field, origin="lower", cmap="RdBu_r" if signed else "magma", vmin=-top * signed, vmax=top
+    )
+
+
+def gallery(rows: Sequence[Mapping[str, np.ndarray]], name: str, source: str) -> Figure:
+    """Rows of titled fields on one scale."""
+    columns = max(map(len, rows))
+    figure, axes = style.plate(
+        len(rows), columns, (1.9 * columns + 0.9, 2.05 * len(rows) + 0.3), source, squeeze=False
+    )
+    top = max(float(np.abs(field).max()) for row in rows for field in row.values())
+    for panels, row in zip(axes, rows, strict=True):
+        for panel in panels[len(row) :]:
+            panel.set_axis_off()
+        for panel, (title, field) in zip(panels, row.items(), strict=False):
+            image = show(panel, field, title, top)
+    figure.colorbar(image, ax=axes, label=name, shrink=0.85)
+    return figure
+
+
+def case_study(
+    bundles: Mapping[str, Bundle],
+    truth: Bundle,
+    case: int,
+    source: str,
+    error_top: float | None = None,
+) -> Figure:
+    """The readings, the truth and each method's field, above their absolute errors.
+
+    A velocity shows u, and the length of its error. `error_top` caps the error's scale.
+    """
+    true, count = truth["case_fields"][case], len(bundles) + 1
+    figure, axes = style.plate(2, count, (1.55 * count + 0.9, 4.1), source)
+    top = float(np.abs(true[0]).max())
+    errors = {
+        name: np.linalg.norm(b["case_fields"][case] - true, axis=0) for name, b in bundles.items()
+    }
+    error_top = error_top or float(np.median([error.max() for error in errors.values()]))
+    image = show(axes[0, 0], true[0], "Truth", top)
+    show(axes[1, 0], truth["case_readings"][case, 0], "Readings", top)
+    for column, (name, bundle) in enumerate(bundles.items(), 1):
+        show(axes[0, column], bundle["case_fields"][case, 0], name, top)
+        relative = np.linalg.norm(errors[name]) / np.linalg.norm(true)
+        error = show(
+            axes[1, column], errors[name], f"error {relative:.1%}", error_top, signed=False
+        )
+    figure.colorbar(
+        image, ax=axes[0], label="vorticity ω" if len(true) == 1 else "velocity u", shrink=0.85
+    )
+    figure.colorbar(error, ax=axes[1], label="absolute error", shrink=0.85, extend="max")
+    return figure
+
+
+def ensemble(bundle: Bundle, truth: Bundle, cases: Mapping[str, int], source: str) -> Figure:
+    """For each case: the truth, the estimate, two members, their spread and the true error."""
+    figure, axes = style.plate(
+        len(cases), 6, (10.6, 1.85 * len(cases) + 0.4), source, squeeze=False
+    )
+    for panels, (name, case) in zip(axes, cases.items(), strict=True):
+        true, best = truth["case_fields"][case, 0], bundle["case_fields"][case, 0]
+        members, error = bundle["ensemble/case_members"][:, case, 0], np.abs(best - true)
+        shown = {"Truth": true, "Estimate": best, "Member 1": members[0], "Member 2": members[1]}
+        for panel, (title, field) in zip(panels, shown.items(), strict=False):
+            image = show(panel, field, title, float(np.abs(true).max()))
+        show(
+            panels[4], bundle["ensemble/case_spread"][case, 0], "Spread", error.max(), signed=False
+        )
+        miss = show(panels[5], error, "Error", error.max(), signed=False)
+        panels[0].set_ylabel(name)
+        figure.colorbar(image, ax=panels[:4], label="ω", shrink=0.85)
+        figure.colorbar(miss, ax=panels[4:], shrink=0.85)
+    return figure
+
+
+def save_reconstruction(
+    path: Path,
+    readings: np.ndarray,
+    members: np.ndarray,
+    grid: Grid | None,
+    quantity: str,
+    model: str,
+) -> None:
+    """Draw readings `(channels, y, x)` beside the mean of `members` and any spread."""
+    panels = {"readings": readings, "reconstruction": members.mean(0)}
+    panels |= {"spread of the members": members.std(0, ddof=1)} if len(members) > 1 else {}
+    size = (3.7 * len(panels), 3.1 * len(readings) + 0.3)
+    figure, axes = style.plate(
+        len(readings), len(panels), size, f"{model}, first snapshot", squeeze=False
+    )
+    extent = None
+    if grid:
+        y, x = grid.ticks(members.shape[-2:])
+        extent = (x[0], x[-1] + grid.spacing[1], y[0], y[-1] + grid.spacing[0])
+    for channel, name in enumerate("uv" if quantity == "velocity" else [quantity]):
+        field = panels["reconstruction"][channel]
+        top = np.abs(field).max()
+        signed = {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
+        scale = (
+            signed if field.min() < 0 < field.max() else {"vmin": field.min(), "vmax": field.max()}
+        )
+        for panel, (title, values) in zip(axes[channel], panels.items(), strict=True):
+            colours = {"cmap": "magma"} if title.startswith("spread") else scale
+            figure.colorbar(
+                panel.imshow(values[channel], origin="lower", extent=extent, **colours), label=name
+            )
+            panel.set(title=title, xlabel="x", ylabel="y")
+    style.save(figure, path)

@@ -1,0 +1,88 @@
+"""Figures of the assimilation studies."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from simr.assimilation import TOLERANCE
+from simr.evaluation import Bundle
+from simr.plots import fields, style
+
+_DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
+
+
+def film(bundle: Bundle, source: str) -> bytes:
+    """An animated GIF of the sensors, the reconstruction and the truth."""
+    figure, axes = style.plate(1, 3, (7.2, 2.9), source)
+    top, panels = (
+        float(np.abs(bundle["truth"]).max()),
+        {"readings": "Sensors", "estimate": "4D-Var", "truth": "Truth"},
+    )
+    images = {
+        key: fields.show(panel, bundle[key][0], title, top)
+        for panel, (key, title) in zip(axes, panels.items(), strict=True)
+    }
+    figure.colorbar(images["truth"], ax=axes, label="vorticity ω", shrink=0.85)
+    frames = []
+    for frame, error in enumerate(bundle["error"][0]):
+        for key, image in images.items():
+            image.set(
+                data=bundle[key][frame], interpolation="nearest" if key == "readings" else "bicubic"
+            )
+        axes[1].set_title(
+            f"4D-Var: t = {frame * bundle.info['gap']:.2f}, error {error:.1%}", fontsize=9
+        )
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=90)
+        figure.set_layout_engine("none")
+        frames.append(Image.open(picture).convert("RGB"))
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=200, loop=0)
+    return gif.getvalue()
+
+
+def histories(bundles: Mapping[str, Bundle], key: str, source: str) -> Figure:
+    """The mean `error` in the window, or the median `forecast_error` after it, against time."""
+    figure, axes = style.plate(1, 1, (7, 4), source)
+    for dashes, (name, bundle) in zip(_DASHES, bundles.items(), strict=False):
+        within, errors = key == "error", bundle[key]
+        time = np.arange(errors.shape[1]) * (bundle.info["gap"] if within else 1)
+        axes.semilogy(
+            time,
+            errors.mean(0) if within else np.median(errors, 0),
+            **style.line(name) | {"linestyle": dashes},
+        )
+        axes.set(xlabel="time in the window" if within else "time after the last frame")
+        axes.set(ylabel=f"{'mean' if within else 'median'} relative L2 error")
+    style.legend(figure, axes)
+    return figure
+
+
+def sweeps(panels: Mapping[str, Mapping[float, Bundle]], source: str) -> Figure:
+    """Each record's error over its last seven frames. A cross is a fit that fails its check."""
+    figure, axes = style.plate(1, len(panels), (10, 3.4), source, sharey=True)
+    paint = style.colour("4D-Var")
+    for panel, (name, bundles) in zip(axes, panels.items(), strict=True):
+        errors = {value: bundle["error"][:, -7:].mean(1) for value, bundle in bundles.items()}
+        panel.loglog(list(errors), [np.median(e) for e in errors.values()], color=paint)
+        for value, bundle in bundles.items():
+            passed = bundle["held_out_error"] <= TOLERANCE
+            panel.plot(
+                [value] * passed.sum(),
+                errors[value][passed],
+                "o",
+                color=paint,
+                markersize=4,
+                alpha=0.7,
+            )
+            panel.plot(
+                [value] * (~passed).sum(), errors[value][~passed], "x", color="black", markersize=5
+            )
+        panel.set_xticks(list(errors), [f"{value:g}" for value in errors])
+        panel.set_xticks([], minor=True)
+        panel.set_xlabel(name)
+    axes[0].set_ylabel("relative L2 error")
+    return figure
