@@ -17,6 +17,8 @@ from simr.sensors import add_noise, rms
 from simr.trained import TrainedModel
 from simr.training import Objective, Recipe, Record, mean_loss, progress_line, train
 
+Histories = dict[str, list[Record]]
+
 
 def sensor_windows(space: Workspace, run: Run, windows: Windows, data: str) -> Tensor:
     """What the sensors record of a simulation: all that a label-free run ever gets from it."""
@@ -106,41 +108,56 @@ def _draws(space: Workspace, fields: SimulatedFields, passes: int) -> Iterator[T
         yield fields(index, generator)
 
 
-def _typical_readings(space: Workspace, run: Run) -> Tensor:
-    """Training readings, for the normalization and the guard. Labels add symmetric copies."""
-    if run.windows:
-        return sensor_windows(space, run, run.windows, run.windows.data)[:, 0]
-    assert run.labels
-    modes = space.data(run.labels.data).modes[: run.labels.count]
+def _typical_readings(space: Workspace, run: Run, labels: Labels) -> Tensor:
+    """Readings of the training fields' symmetric copies, for the normalization and the guard."""
+    modes = space.data(labels.data).modes[: labels.count]
     modes = modes[:: 1 + len(modes) // 20_000].to(space.device)
     size = 2 * spectral.limit_of(modes) + 2
     fields = SimulatedFields(modes, run.task, (size, size), augment=True)
     return torch.cat([run.task.observe(f) for f in _draws(space, fields, 1 + 8000 // len(modes))])
 
 
-def _optimize(space: Workspace, run: Run, model: Model) -> dict[str, Any]:
-    labels, windows = run.labels, run.windows
-    if isinstance(model, models.Linear) and labels:
+def _prepare(model: Model, readings: Tensor) -> Guard:
+    model.normalize_to(readings)
+    return Guard.fit(model.normalized(readings, 0.0)[0].cpu(), len(readings))
+
+
+def _fit_without_labels(space: Workspace, run: Run, model: Model) -> tuple[Guard, Histories]:
+    """Normalization, the guard, training and the choice of checkpoint all see readings alone."""
+    assert run.windows and run.recipe
+    learn, validate = (sensor_windows(space, run, run.windows, d) for d in run.training_data)
+    guard = _prepare(model, learn[:, 0])
+    objectives = _label_free(run.windows, learn), _label_free(run.windows, validate)
+    return guard, {"history": _loop(space, run, "main", model, objectives, run.recipe)}
+
+
+def _fit_with_labels(
+    space: Workspace, run: Run, labels: Labels, model: Model
+) -> tuple[Guard, Histories]:
+    windows = sensor_windows(space, run, run.windows, run.windows.data) if run.windows else None
+    guard = _prepare(
+        model, _typical_readings(space, run, labels) if windows is None else windows[:, 0]
+    )
+    model.noise_range = (run.task.sensors.noise, max(run.task.sensors.noise, labels.extra_noise))
+    if isinstance(model, models.Linear):
         modes = space.data(labels.data).modes.to(space.device)
         model.solve(_draws(space, SimulatedFields(modes, run.task, model.grid, labels.augment), 32))
-        return {}
+        return guard, {}
     assert run.recipe
-    objectives: tuple[Objective, Objective]
-    if windows:
-        physics = _label_free(windows, sensor_windows(space, run, windows, windows.data))
-    if labels:
-        objectives = _labelled(space, run, labels, losses.Supervised)
-        if windows:
-            objectives = _Blend(objectives[0], physics, run.blend), objectives[1]
-    elif windows:
-        held_out = sensor_windows(space, run, windows, f"{run.flow_name}-validation")
-        objectives = physics, _label_free(windows, held_out)
-    monitor = _test_monitor(space, run, labels) if labels and not labels.count else None
-    record = {"history": _loop(space, run, "main", model, objectives, run.recipe, monitor)}
+    objectives: tuple[Objective, Objective] = _labelled(space, run, labels, losses.Supervised)
+    if run.windows and windows is not None:
+        objectives = (
+            _Blend(objectives[0], _label_free(run.windows, windows), run.blend),
+            objectives[1],
+        )
+    monitor = None if labels.count else _test_monitor(space, run, labels)
+    histories = {"history": _loop(space, run, "main", model, objectives, run.recipe, monitor)}
     if run.sampler:
         objectives = _labelled(space, run, run.sampler[0], losses.Ensemble)
-        record["sampler_history"] = _loop(space, run, "sampler", model, objectives, run.sampler[1])
-    return record
+        histories["sampler_history"] = _loop(
+            space, run, "sampler", model, objectives, run.sampler[1]
+        )
+    return guard, histories
 
 
 def fit(space: Workspace, run: Run) -> TrainedModel:
@@ -148,17 +165,17 @@ def fit(space: Workspace, run: Run) -> TrainedModel:
     if not space.has_model(run):
         seed = run.recipe.seed if run.recipe else 0
         model = models.build(run.architecture, run.task, seed, **run.options).to(space.device)
-        record = {"fingerprint": space.fingerprint(run), "settings": asdict(run)}
-        record |= {"data": {name: asdict(space.data_sets[name]) for name in run.training_data}}
-        record |= {"provenance": space.provenance()}
-        guard = None
-        if run.training_data:
-            readings = _typical_readings(space, run)
-            model.normalize_to(readings)
-            guard = Guard.fit(model.normalized(readings, 0.0)[0].cpu(), len(readings))
-            if run.labels and run.labels.extra_noise:
-                model.noise_range = (run.task.sensors.noise, run.labels.extra_noise)
-            record |= _optimize(space, run, model)
+        record: dict[str, Any] = {
+            "fingerprint": space.fingerprint(run),
+            "settings": asdict(run),
+            "data": {name: asdict(space.data_sets[name]) for name in run.training_data},
+            "provenance": space.provenance(),
+        }
+        guard, histories = None, Histories()
+        if run.labels:
+            guard, histories = _fit_with_labels(space, run, run.labels, model)
+        elif run.windows:
+            guard, histories = _fit_without_labels(space, run, model)
         half = run.ships and space.profile != "paper"
-        TrainedModel(model, guard, record).save(space.model_folder(run), half)
+        TrainedModel(model, guard, record | histories).save(space.model_folder(run), half)
     return TrainedModel.load(space.model_folder(run), space.device)

@@ -7,7 +7,7 @@ from simr.errors import require
 from simr.experiments.settings import DataSet, Labels, Run, Study, Windows
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
-from simr.simulation import Sampling
+from simr.simulation import Sampling, Window
 from simr.training import Recipe
 
 PROFILES = ("smoke", "laptop", "paper")
@@ -24,7 +24,7 @@ TEST_SETS = {
 #: The test fields that bundles keep. For Re 40 they are the best, the median and the worst by the
 #: mean error of the four shipped networks, which the book asserts. Fixing them lets a model be
 #: evaluated without the others' weights.
-CASES = {"re40": (0, 1, 2), "re34": (0,)}
+CASES = {"re40": (173, 4, 98), "re34": (0,)}
 NOISE_LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
 #: The second paper's residual covers wavenumbers up to 30.
 RESIDUAL_LIMIT = 30
@@ -163,10 +163,11 @@ def _picnn(profile: str) -> list[Run]:
     ]
 
 
-def _sensornet(profile: str) -> list[Run]:
-    def muon(epochs: int, steps: int, batch: int, rate: float, mixed: bool = True) -> Recipe:
-        return Recipe(epochs, steps, batch, rate, None, optimizer="muon", decay=0.05, mixed=mixed)
+def _muon(epochs: int, steps: int, batch: int, rate: float, mixed: bool = True) -> Recipe:
+    return Recipe(epochs, steps, batch, rate, None, optimizer="muon", decay=0.05, mixed=mixed)
 
+
+def _sensornet(profile: str) -> list[Run]:
     labels = Labels("re40-training", measure="rel_l2", augment=True, grid=48)
     small = Run(
         "re40-sensornet-800",
@@ -174,7 +175,7 @@ def _sensornet(profile: str) -> list[Run]:
         RE40,
         "sensornet",
         {"width": 64, "blocks": 6},
-        muon(10, 400, 32, 8e-3),
+        _muon(10, 400, 32, 8e-3),
         labels,
     )
     long = replace(labels, data="re40-long", extra_noise=0.2)
@@ -194,7 +195,7 @@ def _sensornet(profile: str) -> list[Run]:
         replace(
             small,
             name="re40-sensornet-800-plain",
-            recipe=muon(10, 150, 32, 8e-3),
+            recipe=_muon(10, 150, 32, 8e-3),
             labels=replace(labels, augment=False),
         ),
         small,
@@ -202,10 +203,45 @@ def _sensornet(profile: str) -> list[Run]:
             small,
             name="re40-sensornet",
             options={"width": 96, "blocks": 8, "spread": 48},
-            recipe=muon(28, 500, 64, 6e-3),
+            recipe=_muon(28, 500, 64, 6e-3),
             labels=long,
-            sampler=(replace(long, data="re40-sampler"), muon(4, 250, 16, 4e-3)),
+            sampler=(replace(long, data="re40-sampler"), _muon(4, 250, 16, 4e-3)),
             ships=True,
+        ),
+    ]
+
+
+def _label_free_sensornet() -> list[Run]:
+    exact = Windows("re34-long", "residual-norm", limit=19)
+    options = {"width": 64, "blocks": 5, "factor": 4}
+    recipe = _muon(10, 500, 16, 5e-3, mixed=False)
+    clean = Run(
+        "re34-sensornet", "sensornet", RE34, "sensornet", options, recipe, windows=exact, ships=True
+    )
+    frames = {
+        "euler": Window(),
+        "gap-0.005": Window(scheme="accurate"),
+        "gap-0.05": Window(gap=0.05, scheme="accurate"),
+    }
+    return [
+        clean,
+        replace(
+            clean,
+            name="re34-sensornet-noisy",
+            task=replace(RE34, sensors=replace(RE34.sensors, noise=0.05)),
+            recipe=_muon(10, 500, 16, 5e-3),
+            windows=Windows("re34-long", "forecast", 15, Window(3, 0.25, "accurate"), weight=1.0),
+        ),
+        *(
+            replace(
+                clean,
+                name=f"re34-sensornet-{name}",
+                options=options | {"width": 48, "blocks": 4},
+                recipe=replace(recipe, epochs=2),
+                windows=replace(exact, data="re34-training", window=window),
+                ships=False,
+            )
+            for name, window in frames.items()
         ),
     ]
 
@@ -228,7 +264,7 @@ def _tiny(run: Run) -> Run:
 def runs(profile: str) -> dict[str, Run]:
     """The runs of a profile, in the order of the book."""
     check_profile(profile)
-    every = [*_simr_no(profile), *_picnn(profile), *_sensornet(profile)]
+    every = [*_simr_no(profile), *_picnn(profile), *_sensornet(profile), *_label_free_sensornet()]
     return {run.name: _tiny(run) if profile == "smoke" else run for run in every}
 
 
