@@ -1,7 +1,7 @@
 """Telling whether readings resemble those that a model was trained on.
 
 The training readings are summed up as a Gaussian, and a snapshot's distance from it is measured
-four ways. Each measure has a bound, set a little beyond the training readings' own extremes.
+five ways. Each measure has a bound, set a little beyond the training readings' own extremes.
 """
 
 import math
@@ -17,7 +17,9 @@ CAUSES = (
     "for another flow or a cropped domain, use simr train",
     "their structure is unlike the training flow's: for another flow or a cropped domain use "
     "simr train, and for noisy readings give --noise",
-    "their size does not fit their structure: convert them to the training data's units",
+    "they are too large for their structure; convert them to the training data's units",
+    "they are too small for their structure: convert them to the training data's units, give "
+    "--noise if they are noisy, or use simr train for another flow",
 )
 _FLOOR, _RANK = 0.01, 128
 
@@ -48,7 +50,7 @@ class Guard:
         rest = variances[rank:].sum() / max(1, flat.shape[1] - rank)
         sizes = torch.stack(size_of(readings).aminmax())
         return cls(
-            centre, axes[:rank], variances[:rank], rest, torch.zeros(2), torch.zeros(4), sizes
+            centre, axes[:rank], variances[:rank], rest, torch.zeros(2), torch.zeros(5), sizes
         )
 
     @classmethod
@@ -71,7 +73,7 @@ class Guard:
         own = torch.cat([own, guard.measures(noisy)])
         extreme = own.quantile(0.9995, dim=0)
         margin = (extreme - own.median(0).values) * (0.03 + 20 / independent) + 0.01
-        return replace(guard, bounds=extreme + margin + torch.tensor([0, 0, 0, 0.1]))
+        return replace(guard, bounds=extreme + margin + torch.tensor([0, 0, 0, 0.05, 0]))
 
     def _distance(self, readings: Tensor, noise: float) -> Tensor:
         """The log of the mean squared Mahalanobis distance."""
@@ -91,9 +93,9 @@ class Guard:
         square = readings.shape[-1] == readings.shape[-2]
         swapped = self._distance(readings.mT, noise) if square else distance
         size, texture = self._size_and_texture(readings, noise)
-        misfit = (size - self.trend[0] - self.trend[1] * texture).abs()
+        excess = size - self.trend[0] - self.trend[1] * texture
         mirrored = self._distance(-readings, noise)
-        return torch.stack([distance - swapped, distance - mirrored, distance, misfit], 1)
+        return torch.stack([distance - swapped, distance - mirrored, distance, excess, -excess], 1)
 
     def flags(self, readings: Tensor, noise: float = 0.0) -> Tensor:
         """Which bounds each snapshot passes, `(snapshot, cause)`."""

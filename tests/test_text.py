@@ -47,7 +47,11 @@ def test_files_as_people_save_them(way, tmp_path):
 def test_the_order_of_rows_and_columns_does_not_matter(tmp_path):
     table = pd.DataFrame(ROWS, columns=list("xyuv"))[["v", "y", "u", "x"]].iloc[::-1]
     assert np.array_equal(read(tmp_path, table.to_csv())[0], [GRID, 2 * GRID])
-    assert np.array_equal(read(tmp_path, pd.DataFrame(GRID).to_csv())[0, 0], GRID)
+    assert np.array_equal(
+        read(tmp_path, table.assign(note="checked").to_csv())[0], [GRID, 2 * GRID]
+    )
+    for index in (True, False):
+        assert np.array_equal(read(tmp_path, pd.DataFrame(GRID).to_csv(index=index))[0, 0], GRID)
 
 
 def test_an_absent_row_is_a_gap(tmp_path):
@@ -63,6 +67,7 @@ def test_an_absent_row_is_a_gap(tmp_path):
         (COLUMNS.replace(",6.0", ""), "line 4: 3 values"),
         (COLUMNS + "1.0,0.0,5,5\n", "twice"),
         ("1.5;1,234\n2.5;3\n", "thousands"),
+        (NUMBERS.replace("0.5", "#DIV/0!"), "line 1: '#DIV/0!'"),
         ("x,y,u,v\n", "no rows"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from simr.files.names import meaning
 from simr.files.variable import Variable
 
 _MISSING = {"", "na", "n/a", "#n/a", "null"}
+#: A spreadsheet's #N/A or #DIV/0! does not start a comment.
+_COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -40,65 +43,87 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _is_data(cells: list[str]) -> bool:
-    return all(_number(cell) is not None for cell in cells)
-
-
-def _header(lines: list[str], separator: str) -> list[str] | None:
-    """The nearest line above the data that names x and y."""
-    for line in reversed(lines):
-        line = re.sub(r"^\W*variables\s*=", "", line.lstrip("#% "), flags=re.IGNORECASE)
-        for mark in (separator, ",", " "):
-            names = _cells(re.sub(r"\s+(?=[\[(])", "", line) or " ", mark)
-            if {"x", "y"} <= {meaning(name) for name in names}:
-                return names
+def _header(line: str, separator: str) -> list[str] | None:
+    """The names in a line, if x and y are among them."""
+    line = re.sub(r"^\W*variables\s*=", "", line.lstrip("#% "), flags=re.IGNORECASE)
+    for mark in (separator, ",", " "):
+        names = _cells(re.sub(r"\s+(?=[\[(])", "", line) or " ", mark)
+        if {"x", "y"} <= {meaning(name) for name in names}:
+            return names
     return None
 
 
-def _table(path: Path) -> tuple[np.ndarray, list[str] | None]:
-    """A file's numbers and, if it names x and y, its header."""
+def _is_data(cells: list[str]) -> bool:
+    """Whether a row is mostly numbers. A title is not; a row with spoilt numbers is."""
+    filled = [cell for cell in cells if cell]
+    words = [cell for cell in filled if _number(cell) is None]
+    numeric = len(filled) - sum(not re.fullmatch(r"\W*\d[\d\WeE]*", word) for word in words)
+    return not words or numeric > max(1, len(filled) / 2)
+
+
+def _rows(path: Path) -> tuple[list[tuple[int, list[str]]], list[str] | None]:
+    """The numbered rows of data, and the nearest header above them that names x and y."""
     text = path.read_text("utf-8-sig", errors="replace")
     require("\0" not in text, f"{path} is not UTF-8 text (UTF-16, perhaps); save it as UTF-8")
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"\x1a')]
+    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"\x1a')}
     numeric = [
-        line for _, line in lines if re.match(r"[\s\"',;|+−.-]*(\d|nan)", line, re.IGNORECASE)
+        line for line in lines.values() if not _COMMENT.match(line) and re.search(r"\d", line)
     ]
     require(numeric, f"{path} holds no rows of numbers")
-    separator = _separator(numeric[len(numeric) // 2])
-    rows = [
-        (n, _cells(line, separator)) for n, line in lines if not re.match(r"\s*(#(?!N/A)|%)", line)
-    ]
-    start = next((place for place, (_, cells) in enumerate(rows) if _is_data(cells)), None)
-    if start is None:
-        cell = next(cell for cell in _cells(numeric[-1], separator) if _number(cell) is None)
-        raise SimrError(f"{path} holds no row of numbers alone: {cell!r} is not a number")
-    rows = rows[start:]
-    above = [line for n, line in lines if n < rows[0][0]]
-    for line in above[-1:]:
-        cells = _cells(line, separator)
-        words = [cell for cell in cells if _number(cell) is None]
-        spoilt = len(cells) == len(rows[0][1]) and 2 * len(words) < sum(map(bool, cells))
-        require(
-            not spoilt or line.lstrip()[0] in "#%",
-            f"{path}, line {rows[0][0] - 1}: {words[:1]} is not a number",
-        )
-    width, dotted = len(rows[0][1]), any("." in cell for _, cells in rows for cell in cells)
+    separator = _separator(numeric[len(numeric) * 2 // 3])
+    rows = [(n, _cells(line, separator)) for n, line in lines.items() if not _COMMENT.match(line)]
+    rows = list(dropwhile(lambda row: not _is_data(row[1]), rows))
+    require(
+        rows, f"{path} holds no rows of numbers that can be read, only such as {numeric[-1][:60]!r}"
+    )
+    headers = (_header(lines[n], separator) for n in range(rows[0][0] - 1, 0, -1) if n in lines)
+    return rows, next(filter(None, headers), None)
+
+
+def _table(path: Path) -> tuple[np.ndarray, list[str] | None]:
+    """A file's numbers and header, without empty trailing columns or named columns of words."""
+    rows, names = _rows(path)
+    lines, width = [n for n, _ in rows], len(rows[0][1])
     for n, cells in rows:
-        for cell in cells:
-            require(_number(cell) is not None, f"{path}, line {n}: {cell!r} is not a number")
-            require(
-                not (dotted and _GROUPED.fullmatch(cell)),
-                f"{path}, line {n}: the comma in {cell!r} may mark thousands or decimals; save "
-                "without thousands marks",
+        if len(cells) != width:
+            raise SimrError(
+                f"{path}, line {n}: {len(cells)} values, but line {lines[0]} has {width}"
             )
+    columns = list(zip(*(cells for _, cells in rows), strict=True))
+    while len(columns) > len([*filter(None, names or "x")]) and not any(columns[-1]):
+        columns.pop()
+    if names:
         require(
-            len(cells) == width,
-            f"{path}, line {n}: {len(cells)} values, but line {rows[0][0]} has {width}",
+            len(names) >= len(columns),
+            f"{path} names {len(names)} columns but has {len(columns)}; check the separator and "
+            "the decimal mark",
         )
-    values = np.array([[_number(cell) for cell in cells] for _, cells in rows], dtype=float)
-    while values.shape[1] > 1 and not any(cells[values.shape[1] - 1] for _, cells in rows):
-        values = values[:, :-1]
-    return values, _header(above, separator)
+        kept = [
+            (name, column)
+            for name, column in zip(names, columns, strict=False)
+            if name
+            and (
+                meaning(name) in ("x", "y", "u", "v")
+                or any(_number(c) is not None for c in column if c)
+            )
+        ]
+        names, columns = [name for name, _ in kept], [column for _, column in kept]
+    dotted = any("." in cell for column in columns for cell in column)
+    top = [column[0] for column in columns if column[0]]
+    if dotted and not names and len(top) > 1 and top == [*map(str, range(len(top)))]:
+        # The column numbers that pandas adds, and its row numbers below an empty corner.
+        lines, columns = lines[1:], [column[1:] for column in columns if column[0]]
+    values = [[_number(cell) for cell in column] for column in columns]
+    for column, numbers in zip(columns, values, strict=True):
+        for n, cell, number in zip(lines, column, numbers, strict=True):
+            if number is None:
+                raise SimrError(f"{path}, line {n}: {cell!r} is not a number")
+            if dotted and "," in cell and _GROUPED.fullmatch(cell):
+                raise SimrError(
+                    f"{path}, line {n}: the comma in {cell!r} may mark thousands or decimals; save "
+                    "without thousands marks"
+                )
+    return np.array(values, dtype=float).T, names
 
 
 def _fills_grid(x: np.ndarray, y: np.ndarray) -> bool:
@@ -151,20 +176,9 @@ def read_text(path: Path) -> dict[str, Variable]:
     values, names = _table(path)
     width = values.shape[1]
     if names is None:
-        if np.isnan(values[0, 0]) and np.array_equal(values[0, 1:], np.arange(width - 1)):
-            values = values[1:, 1:]  # The row and column numbers that pandas adds.
         if not (3 <= width < len(values) and _fills_grid(values[:, 0], values[:, 1])):
             return {"array": Variable.of(values)}
         extras = [f"column{number + 1}" for number in range(4, width)]
         names = ["x", "y", "value"] if width == 3 else ["x", "y", "u", "v", *extras]
-    while len(names) > width and not names[-1]:
-        names.pop()
-    require(
-        len(names) >= width,
-        f"{path} names {len(names)} columns but has {width}; check the separator and decimal mark",
-    )
-    named = [name for name in names if name]
-    require(len(set(named)) == len(named), f"{path} has two columns of one name")
-    return _columns(
-        path, {name: column for name, column in zip(names, values.T, strict=False) if name}
-    )
+    require(len(set(names)) == len(names), f"{path} has two columns of one name")
+    return _columns(path, dict(zip(names, values.T, strict=True)))

@@ -1,4 +1,4 @@
-"""The networks of the physics-informed CNN paper (Kelshaw, Rigas and Magri, arXiv:2210.17319)."""
+"""The networks of the physics-informed CNN paper (Kelshaw, Rigas and Magri, 2022)."""
 
 from itertools import pairwise
 

@@ -1,0 +1,35 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: The two papers
+    chapters:
+      - file: notebooks/flow
+      - file: notebooks/simr-no-method
+      - file: notebooks/simr-no-results
+      - file: notebooks/simr-no-cases
+      - file: notebooks/picnn-results
+      - file: notebooks/comparison-results
+      - file: book/assumptions
+  - caption: This project's own work
+    chapters:
+      - file: notebooks/sensornet-vorticity
+      - file: notebooks/sensornet-ensembles
+      - file: notebooks/sensornet-velocity
+      - file: notebooks/assimilation-results
+  - caption: Use it
+    chapters:
+      - file: notebooks/own-data
+      - file: notebooks/own-model
+      - file: book/commands
+      - file: book/files
+      - file: book/api
+  - caption: Rerun it
+    chapters:
+      - file: book/rerun
+        sections:
+          - file: notebooks/simulate
+          - file: notebooks/train
+          - file: notebooks/evaluate
+          - file: notebooks/assimilate
+      - file: notebooks/runs
+      - file: book/references
