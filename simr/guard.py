@@ -108,4 +108,4 @@ class Guard:
 
     def arrays(self) -> dict[str, Tensor]:
         """What to store."""
-        return {field.name: getattr(self, field.name).clone() for field in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -55,7 +55,10 @@ def check_stamp(info: Mapping[str, Any], kind: str, path: Path) -> None:
 
 def save(path: Path, kind: str, arrays: Mapping[str, Tensor], info: Mapping[str, Any]) -> None:
     """Write arrays and their description."""
-    plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
+    plain = {
+        name: array.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, array in arrays.items()
+    }
     with atomic(path) as scratch:
         scratch.write_bytes(serialize(plain, {"simr": json.dumps(stamp(kind, info))}))
 

@@ -57,7 +57,9 @@ def _inherit(parent: Model, task: Task, name: str) -> Model:
         f"{common.size_text(old.domain.shape)}, unlike this data; train a new one with --model "
         f"{parent.architecture}",
     )
-    options = {key: value for key, value in parent.options.items() if key != "spread"}
+    options = {
+        key: value for key, value in parent.options.items() if key not in ("spread", "limit")
+    }
     network = models.build(parent.architecture, task, **options)
     own, theirs = network.state_dict(), parent.state_dict()
     network.load_state_dict(

@@ -148,11 +148,12 @@ def _picnn(profile: str) -> list[Run]:
     )
     return [
         *(Run(f"re34-{name}", "picnn", RE34, name) for name in INTERPOLATORS),
-        replace(label_free("re34-picnn", "picnn"), ships=True),
+        replace(label_free("re34-picnn", "picnn", limit=RESIDUAL_LIMIT), ships=True),
+        label_free("re34-picnn-uncut", "picnn"),
         label_free("re34-picnn-unwrapped", "picnn", aligned=False),
-        label_free("re34-srcnn", "srcnn"),
+        label_free("re34-srcnn", "srcnn", limit=RESIDUAL_LIMIT),
         replace(
-            label_free("re40-picnn", "picnn"),
+            label_free("re40-picnn", "picnn", limit=RESIDUAL_LIMIT),
             part="comparison",
             task=RE40,
             windows=replace(windows, data="re40-training"),

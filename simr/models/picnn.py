@@ -17,10 +17,15 @@ class _Refiner(Model):
 
     Padding the input once by the whole reach equals periodic padding in every layer. With
     `aligned`, the upsampling passes through the sensors and wraps around; without, it is torch's.
+    `limit` cuts the output off at a wavenumber. A residual that ends there cannot see finer scales,
+    and a network can learn to meet the sensors with those.
     """
 
-    def __init__(self, task: Task, widths: list[int], sizes: list[int], aligned: bool) -> None:
+    def __init__(
+        self, task: Task, widths: list[int], sizes: list[int], aligned: bool, limit: int | None
+    ) -> None:
         super().__init__(task)
+        self.limit = limit
         self.aligned, self.reach = aligned, sum(size // 2 for size in sizes)
         channels = pairwise([task.channels, *widths, task.channels])
         self.convolutions = nn.ModuleList(
@@ -46,6 +51,14 @@ class _Refiner(Model):
             field = layer(field).relu_()
         return last(field)
 
+    def cut(self, field: Tensor) -> Tensor:
+        domain = self.task.domain
+        if self.limit is None or not domain.periodic:
+            return field
+        return spectral.to_grid(
+            spectral.to_modes(field.to(self.scale.dtype), self.limit), domain.shape
+        )
+
 
 class VDSR(_Refiner):
     """A deep stack of 3×3 convolutions that corrects the upsampled field.
@@ -54,8 +67,15 @@ class VDSR(_Refiner):
     that a narrow stack trains.
     """
 
-    def __init__(self, task: Task, width: int = 64, layers: int = 17, aligned: bool = True) -> None:
-        super().__init__(task, [width] * (layers - 1), [3] * layers, aligned)
+    def __init__(
+        self,
+        task: Task,
+        width: int = 64,
+        layers: int = 17,
+        aligned: bool = True,
+        limit: int | None = None,
+    ) -> None:
+        super().__init__(task, [width] * (layers - 1), [3] * layers, aligned, limit)
         *hidden, last = (m for m in self.modules() if isinstance(m, nn.Conv2d))
         with torch.no_grad():
             for layer in hidden[1:]:
@@ -67,14 +87,16 @@ class VDSR(_Refiner):
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
         field = self.upsample(readings)
-        return field + self.refine(field)
+        return self.cut(field + self.refine(field))
 
 
 class SRCNN(_Refiner):
     """The network in the authors' code: 9×9, 5×5 and 5×5 convolutions, with no skip."""
 
-    def __init__(self, task: Task, width: int = 64, aligned: bool = True) -> None:
-        super().__init__(task, [width, width // 2], [9, 5, 5], aligned)
+    def __init__(
+        self, task: Task, width: int = 64, aligned: bool = True, limit: int | None = None
+    ) -> None:
+        super().__init__(task, [width, width // 2], [9, 5, 5], aligned, limit)
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        return self.refine(self.upsample(readings))
+        return self.cut(self.refine(self.upsample(readings)))
