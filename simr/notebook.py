@@ -41,14 +41,20 @@ def quote(**numbers: float | str) -> None:
         glue(name, value if isinstance(value, str | int) else float(value), display=False)
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, published: bool) -> str:
+    """Three or four digits of a measured number, and all of a published one."""
+    if pd.isna(value) or value == 0:
+        return "0" if value == 0 else ""
     if isinstance(value, float):
-        return (
-            f"{value:.0f}"
+        return format(
+            value,
+            "g"
+            if published
+            else ".0f"
             if abs(value) >= 1e3
-            else f"{value:#.4g}"
+            else "#.4g"
             if abs(value) >= 10
-            else f"{value:#.3g}"
+            else "#.3g",
         )
     return f"{value:,}" if isinstance(value, int) else str(value)
 
@@ -83,19 +89,14 @@ class Results:
         """The bundles `<flow>-<name>`, by their labels."""
         return {style.label(f"{flow}-{name}"): self[f"{flow}-{name}"] for name in names}
 
-    def table(self, frame: pd.DataFrame, caption: str) -> HTML:
-        """A table whose caption names the profile. Published numbers keep all their digits."""
-        cells = frame.astype(object).map(lambda value: "" if pd.isna(value) else _cell(value))
-        for row in frame.index:
-            for column in frame.columns:
-                if (
-                    "published" in f"{row} {column}"
-                    and isinstance(frame.loc[row, column], float)
-                    and cells.loc[row, column]
-                ):
-                    cells.loc[row, column] = f"{frame.loc[row, column]:g}"
-        return HTML(
-            cells.to_html(border=0).replace(
-                "<thead>", f"<caption>{caption} ({self.source})</caption><thead>", 1
-            )
-        )
+    def table(self, frame: pd.DataFrame, caption: str, named: bool = True) -> HTML:
+        """A table under a caption, which names the profile if `named`."""
+        cells = {
+            column: [
+                _cell(value, "published" in f"{row} {column}") for row, value in values.items()
+            ]
+            for column, values in frame.items()
+        }
+        html = pd.DataFrame(cells, frame.index).to_html(border=0)
+        caption += f" ({self.source})" * named
+        return HTML(html.replace("<thead>", f"<caption>{caption}</caption><thead>", 1))

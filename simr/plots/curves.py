@@ -175,7 +175,7 @@ def error_against_cost(bundles: Bundles, source: str) -> Figure:
     figure, axes = style.plate(1, 2, (10, 4.6), source, sharey=True)
     for name, bundle in bundles.items():
         paint, error = style.colour(name), bundle["fresh_rel_l2"].mean()
-        marker = "s" if "no symm" in name else "^" if "," in name else "o"
+        marker = "s" if "no augmentation" in name else "^" if "," in name else "o"
         for panel, cost in zip(
             axes, (bundle.training_minutes, bundle.info["cost"]["parameters"]), strict=True
         ):

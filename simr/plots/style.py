@@ -30,7 +30,7 @@ _METHODS = {
 }
 _VARIANTS = {
     "800": "800 fields",
-    "800-plain": "800 fields, no symmetries",
+    "800-plain": "800 fields, no augmentation",
     "few": "few labels",
     "few-residual": "few labels + residual",
 }
