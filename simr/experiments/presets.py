@@ -295,7 +295,9 @@ def studies(profile: str) -> dict[str, Study]:
             for r in (30.0, 70.0)
         ),
         replace(sweep, name="4dvar-wrong-flow", reynolds=100.0, assumed=40.0),
-        replace(sweep, name="4dvar-pinn", noise=0.0, pinn_steps=8000),
+        # Equal counts and seeds give the two the same records.
+        Study("4dvar-pinn", records=3, pinn_steps=2500),
+        Study("4dvar-pinn-rival", records=3),
     ]
     if profile == "smoke":
         every = [
