@@ -58,6 +58,7 @@ def test_ambiguity_lists_the_contents_and_the_option(tmp_path):
     torch.save({"x": torch.tensor(U[0]), "y": torch.tensor(V[0])}, tmp_path / "a.pt")
     with pytest.raises(SimrError, match=r"x \(4, 5, 7\); y \(4, 5, 7\).*--variable"):
         read(tmp_path / "a.pt")
+    assert "y (4, 5, 7)" in simr.inspect(tmp_path / "a.pt")["undecided"]
     assert np.array_equal(read(tmp_path / "a.pt", variable="y"), V[0])
     time_last = np.random.default_rng(0).normal(size=(2, 6, 6, 3))
     with pytest.raises(SimrError, match="--axes"):
@@ -92,6 +93,12 @@ def test_meshes_settle_the_axes(tmp_path):
     scipy.io.savemat(tmp_path / "a.mat", {"X": x, "Y": y, "u": -y, "v": x})
     u, v = read(tmp_path / "a.mat")
     assert np.allclose(np.gradient(v, 0.5, axis=1) - np.gradient(u, 0.5, axis=0), 2)
+
+
+def test_axes_of_other_names_keep_their_coordinates():
+    field = FIELDS[0, 0]
+    assert np.array_equal(read(xr.DataArray(field[::-1], {"lat": Y[::-1], "lon": X})), field)
+    assert np.array_equal(read(xr.DataArray(field[::-1].T, {"x": X, "z": Y[::-1]})), field)
 
 
 def test_staggered_components_meet_at_the_cell_centres(tmp_path):

@@ -6,11 +6,18 @@ from typing import Any
 from simr import spectral, trained
 from simr.commands import common
 from simr.files import Layout, Source, open_fields
+from simr.files.layout import Ambiguous
 
 
 def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
-    """How the other commands read a source: its variable, axes, grid and values."""
-    file = open_fields(source, layout, scattered=True)
+    """How the other commands read a source: its variable, axes, grid and values.
+
+    Where they would have to ask, the report has the file's contents and the question.
+    """
+    try:
+        file = open_fields(source, layout, scattered=True)
+    except Ambiguous as doubt:
+        return {"undecided": str(doubt)}
     low, high, squares, missing, periodic = math.inf, -math.inf, 0.0, 0, False
     for start, fields in common.progress(file.pieces(gaps=True), None, "batch"):
         known = fields[~fields.isnan()]

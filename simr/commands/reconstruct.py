@@ -120,6 +120,7 @@ def reconstruct(
     result.name = None if task.flow else file.scalar_name
     generator = torch.Generator(network.scale.device).manual_seed(seed)
     cost = (members or 1) * task.channels * math.prod(shape)
+    require(cost <= 2**28, "one ensemble would take over 1 GiB; lower --members or --size")
     with writing(result) as put:
         for start, readings in common.progress(file.pieces(cost), None, "batch"):
             if members:

@@ -189,7 +189,8 @@ def _with_coordinates(file: FieldFile, ticks: dict[str, np.ndarray]) -> FieldFil
         )
     grid = Grid((float(y.min()), float(x.min())), (abs(float(steps[0])), abs(float(steps[1]))))
     falling = tuple(axis for axis, step in zip((-2, -1), steps, strict=True) if step < 0)
-    counting = grid.spacing == (1, 1)  # Row and column numbers say nothing about lengths.
+    # Row and column numbers say nothing about lengths.
+    counting = grid.spacing == (1, 1) and grid.origin in ((0, 0), (1, 1))
     return replace(file, grid=None if counting else grid, falling=falling)
 
 
@@ -263,4 +264,8 @@ def open_fields(
         math.prod(file.shape) <= LARGEST_SNAPSHOT,
         f"{name} has snapshots of {file.shape[0]}×{file.shape[1]} points; the limit is 4096×4096",
     )
-    return _with_coordinates(file, {axis: ticks for axis, (_, ticks, _) in known.items()})
+    ticks = {axis: values for axis, (_, values, _) in known.items()}
+    for axis, dim in zip(axes, first.dims or (), strict=False):
+        if dim in variables and variables[dim].shape == (sizes[axis],):
+            ticks[axis] = variables[dim].values().astype(float)
+    return _with_coordinates(file, ticks)

@@ -14,6 +14,10 @@ from simr.sensors import Quantity
 SPACE = ("y", "x")
 
 
+class Ambiguous(SimrError):
+    """A file can be read in several ways. The message lists its contents and the way out."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """What a user says about a file.
@@ -98,10 +102,10 @@ def choose(variables: Variables, layout: Layout, hint: Quantity | None, where: s
         else options["vorticity"] + options["velocity"]
     )
     require(fields, f"{where} holds no field, only {listing(variables)}")
-    require(
-        len(found) == 1,
-        f"{where} holds {listing(variables)}; choose with --variable NAME, or --variable U,V",
-    )
+    if len(found) != 1:
+        raise Ambiguous(
+            f"{where} holds {listing(variables)}; choose with --variable NAME, or --variable U,V"
+        )
     return found[0]
 
 
@@ -136,12 +140,17 @@ def name_axes(
     given = (
         [axis.strip() for axis in layout.axes.split(",")] if layout.axes else variable.dims or lead
     )
-    if given[0] == "...":
+    if "..." in given[:1]:
         given = [*lead[: max(0, len(shape) - len(given) + 1)], *given[1:]]
     axes = [
         meaning(axis) if meaning(axis) in (*SPACE, "time", "component", "sensor") else axis
         for axis in given
     ]
+    if len({*SPACE} & {*axes}) == 1 and not layout.axes:
+        # A plane such as (x, z): the one named axis keeps its place.
+        rest = [a for a in axes if a not in (*SPACE, "time", "component")]
+        if rest and "sensor" not in axes:
+            axes[axes.index(rest[-1])] = "y" if "x" in axes else "x"
     if {"x", "y"} <= set(axes) or "sensor" in axes or layout.axes:
         require(len(axes) == len(shape), f"{held}, but --axes names {len(axes)} axes")
         require(
@@ -166,7 +175,7 @@ def name_axes(
     trailing = len(shape) > 2 and shape[-3] == shape[-2] != shape[-1] and shape[-2:] != expected
     if order is None or (trailing and not coordinates(variables).keys() >= {"x", "y"}):
         example = ",".join([*("sample", "time", *lead)[: len(shape) - 2], "y", "x"])
-        raise SimrError(
+        raise Ambiguous(
             f"{held}, and its axes are ambiguous; name them in order, as in --axes {example}"
         )
     axes[-2:] = order
