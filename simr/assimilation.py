@@ -59,11 +59,19 @@ class Fit:
         return not self.held_out_error <= TOLERANCE
 
 
+@dataclass(frozen=True)
+class Guess:
+    """Vorticity modes for a window's first frame and, if known, each one's rms error."""
+
+    modes: Tensor
+    spread: Tensor | None = None
+
+
 class _Search:
     """The search in one window. `z` holds the unknowns, in prior standard deviations."""
 
-    def __init__(self, problem: Problem, readings: Tensor, guess: Tensor | None) -> None:
-        self.problem, self.readings, self.warm = problem, readings.flatten(1), guess is not None
+    def __init__(self, problem: Problem, readings: Tensor, guess: Guess | None) -> None:
+        self.problem, self.readings = problem, readings.flatten(1)
         self.size = rms(self.readings.nan_to_num()) / math.sqrt(
             self.readings.isfinite().float().mean()
         )
@@ -72,8 +80,8 @@ class _Search:
         self.coarse = spectral.rounded_limit(self.radius)
         self.fine = spectral.rounded_limit(max(18.5 * growth**0.5, self.coarse))
         zero = torch.zeros(3, 2, dtype=torch.complex64, device=readings.device)
-        self.guess = spectral.with_limit(zero if guess is None else guess, self.fine)
-        self.directions, self.scales = self._prior(growth)
+        self.guess = spectral.with_limit(guess.modes if guess else zero, self.fine)
+        self.directions, self.scales = self._prior(growth, guess)
         self.z = self.scales.new_zeros(len(self.scales))
         self.observers = {
             limit: problem.probes.operator(spectral.with_limit(zero, limit))
@@ -81,7 +89,7 @@ class _Search:
         }
         self.linearized: Tensor | None = None
 
-    def _prior(self, growth: float) -> tuple[Tensor, Tensor]:
+    def _prior(self, growth: float, guess: Guess | None) -> tuple[Tensor, Tensor]:
         """A unit field for each unknown, and its standard deviation. The last unknown is log Re."""
         like = spectral.with_limit(self.guess, self.coarse)
         ky, kx = spectral.wavenumbers(like)
@@ -93,7 +101,11 @@ class _Search:
             field[count, -rows, 0] += value.conjugate() * (columns == 0)
         k = k[rows, columns]
         deviation = 0.45 * k**-0.75 * torch.exp(-k / (6 * growth**0.5))
-        deviation = deviation.clamp(max=0.01 * growth) if self.warm else deviation
+        if guess:
+            deviation = deviation.clamp(max=0.01 * growth)
+        if guess and guess.spread is not None:
+            spread = spectral.with_limit(guess.spread, self.coarse)[rows, columns]
+            deviation = (spread**2 / 2 + 1e-3 * deviation**2).sqrt()
         reynolds = deviation.new_full((1,), 0.5 if self.problem.estimate_reynolds else 0.0)
         return torch.cat([*fields, like.new_zeros(1, *like.shape)]), torch.cat(
             [deviation, deviation, reynolds]
@@ -216,11 +228,11 @@ def _held_out(present: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def fit_window(problem: Problem, readings: Tensor, guess: Tensor | None = None) -> Fit:
+def fit_window(problem: Problem, readings: Tensor, guess: Guess | None = None) -> Fit:
     """Fit readings `(frame, channels, sensor)`, in which NaN is a missing one.
 
-    `guess` holds vorticity modes for the first frame. Without one, the search starts from an
-    interpolation of that frame and takes in ever more frames, which keeps it out of local minima.
+    Without a `guess`, the search starts from an interpolation of the first frame and takes in
+    ever more frames, which keeps it out of local minima.
     The fit is scored on sensors that it has not seen, and then takes them in too.
     """
     readings, frames = readings.float(), len(readings)
@@ -239,7 +251,7 @@ def fit_window(problem: Problem, readings: Tensor, guess: Tensor | None = None) 
     found = float(search.reynolds(search.z))
     if not 1 / 1.25 < found / problem.flow.reynolds < 1.25 and 10 < found <= 500:
         # The grids were chosen for another Reynolds number.
-        start = search.initial(search.z)
+        start = Guess(search.initial(search.z))
         search = _Search(
             replace(problem, flow=replace(problem.flow, reynolds=found)), readings, start
         )
@@ -259,11 +271,11 @@ def fit_record(
     problem: Problem,
     read: Callable[[int, int], Tensor],
     frames: int,
-    first_guess: Callable[[Tensor], Tensor | None],
+    first_guess: Callable[[Tensor], Guess | None],
 ) -> Iterator[tuple[int, Fit]]:
     """Fit a long record in windows that overlap by half, each started from the one before.
 
-    `read(start, stop)` gives readings, and `first_guess` turns a window's into modes, or None.
+    `read(start, stop)` gives readings, and `first_guess` turns a window's into a guess, or None.
     Each fit comes with the index of its first frame, cut to the frames that are new: the late
     frames of a window are the accurate ones. A fit that fails is tried again from nothing.
     """
@@ -271,7 +283,9 @@ def fit_record(
     length, done, previous, earlier = frames - starts[-1], 0, None, 0
     for start in starts:
         readings = read(start, start + length)
-        guess = first_guess(readings) if previous is None else previous.states[start - earlier]
+        guess = (
+            first_guess(readings) if previous is None else Guess(previous.states[start - earlier])
+        )
         fit = fit_window(problem, readings, guess)
         if fit.failed and guess is not None:
             fit = min(fit, fit_window(problem, readings), key=lambda f: f.held_out_error)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from simr import reconstruction, spectral, trained
-from simr.assimilation import Problem
+from simr.assimilation import Guess, Problem
 from simr.sensors import Probes, Task
 from simr.trained import TrainedModel
 
@@ -21,8 +21,8 @@ def _fits(task: Task, problem: Problem) -> bool:
     return torch.allclose(own.positions, given.positions.to(own.positions), atol=1e-3)
 
 
-def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], Tensor | None]:
-    """A map from a window's readings to modes for its first frame, or to None for a cold start.
+def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], Guess | None]:
+    """A map from a window's readings to a guess of its first frame, or to None for a cold start.
 
     It gives None if no model fits, if the first frame has gaps, or if it is unusual for the model.
     """
@@ -31,7 +31,7 @@ def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], 
     name = next((name for name, task in tasks.items() if _fits(task, problem)), None)
     model = TrainedModel.for_noise(name, problem.noise, device)[0] if name else None
 
-    def guess(readings: Tensor) -> Tensor | None:
+    def guess(readings: Tensor) -> Guess | None:
         if model is None or model.guard is None or not readings[0].isfinite().all():
             return None
         network, task = model.network, model.network.task
@@ -41,6 +41,11 @@ def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], 
         ).any():
             return None
         field = reconstruction.predict(network, first, problem.noise, (48, 48))
-        return spectral.curl_modes(task.velocity(field, 23))[0].to(device)
+        best = spectral.curl_modes(task.velocity(field, 23))[0].to(device)
+        if not network.options["spread"] or problem.estimate_reynolds:
+            return Guess(best)
+        generator = torch.Generator(device).manual_seed(0)
+        members = reconstruction.draw(network, first, 64, generator, problem.noise, (48, 48))
+        return Guess(best, spectral.to_modes(members[:, 0, 0], 23).std(0).to(device))
 
     return guess

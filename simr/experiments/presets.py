@@ -176,7 +176,7 @@ def _sensornet(profile: str) -> list[Run]:
         RE40,
         "sensornet",
         {"width": 64, "blocks": 6},
-        _muon(10, 400, 32, 8e-3),
+        replace(_muon(10, 800, 32, 8e-3), decay=0.15),
         labels,
     )
     long = replace(labels, data="re40-long", extra_noise=0.2)
@@ -230,7 +230,7 @@ def _label_free_sensornet() -> list[Run]:
             clean,
             name="re34-sensornet-noisy",
             task=replace(RE34, sensors=replace(RE34.sensors, noise=0.05)),
-            recipe=_muon(10, 500, 16, 5e-3),
+            recipe=_muon(10, 900, 16, 5e-3),
             windows=Windows("re34-long", "forecast", 15, Window(3, 0.25, "accurate"), weight=1.0),
         ),
         *(
