@@ -26,7 +26,7 @@ def scores(bundles: Bundles) -> pd.DataFrame:
 
 def paired(bundles: Bundles, reference: str, key: str = "rel_l2") -> pd.DataFrame:
     """The reference's mean error minus each other method's, with a paired 95% interval."""
-    titles = (f"{reference} minus this", "95% from", "to")
+    titles = (f"error of {reference} minus this", "95% from", "to")
     return _rows(
         {
             name: dict(
