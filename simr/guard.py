@@ -72,7 +72,7 @@ class Guard:
         )
         own = torch.cat([own, guard.measures(noisy)])
         extreme = own.quantile(0.9995, dim=0)
-        margin = (extreme - own.median(0).values) * (0.03 + 80 / independent) + 0.01
+        margin = (extreme - own.median(0).values) * (0.03 + 40 / independent) + 0.01
         return replace(guard, bounds=extreme + margin + torch.tensor([0, 0, 0, 0.05, 0]))
 
     def _distance(self, readings: Tensor, noise: float) -> Tensor:
