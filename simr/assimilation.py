@@ -216,14 +216,17 @@ class _Search:
 
 
 def _held_out(present: Tensor) -> Tensor:
-    """All readings `(frame, channels, sensor)` of a fixed random eighth of the working sensors."""
+    """All readings `(frame, channels, sensor)` of a fixed random eighth of the working sensors.
+
+    It is four sensors at least: fewer can agree with a wrong field by chance.
+    """
     working = present.any(0).any(0).nonzero()[:, 0]
     require(
-        len(working) >= 4, f"only {len(working)} sensors have readings in a window; that is too few"
+        len(working) >= 8, f"only {len(working)} sensors have readings in a window; that is too few"
     )
     order = torch.randperm(len(working), generator=torch.Generator().manual_seed(0))
     held = torch.zeros_like(present)
-    held[..., working[order[: max(2, len(working) // 8)]]] = True
+    held[..., working[order[: max(4, len(working) // 8)]]] = True
     return held & present
 
 

@@ -156,7 +156,10 @@ def _picnn(profile: str) -> list[Run]:
             label_free("re40-picnn", "picnn", limit=RESIDUAL_LIMIT),
             part="comparison",
             task=RE40,
-            windows=replace(windows, data="re40-training"),
+            # A misfit in vorticity is about k² = 25 times one in velocity. With the velocity
+            # task's weight and rate, every ReLU dies in the first epoch.
+            windows=replace(windows, data="re40-training", weight=1.0),
+            recipe=replace(recipe, rate=min(recipe.rate, 1e-3)),
         ),
         simr_no,
         few_labels,
@@ -283,6 +286,7 @@ def studies(profile: str) -> dict[str, Study]:
         *(replace(sweep, name=f"4dvar-sensors-{n}", sensors=n) for n in (3, 4, 5, 6, 12)),
         *(replace(sweep, name=f"4dvar-noise-{s:g}", noise=s) for s in (0.03, 0.3, 1.0)),
         *(replace(sweep, name=f"4dvar-reynolds-{r:g}", reynolds=r) for r in (65.0, 180.0)),
+        replace(sweep, name="4dvar-reynolds-400", reynolds=400.0, records=sweep.records // 2),
         *(
             replace(
                 sweep,

@@ -55,11 +55,11 @@ def plain(text: str) -> str:
 
 
 def line(name: str) -> dict[str, Any]:
-    """How to draw a method's curve. A variant is dashed."""
+    """How to draw a method's curve. A variant is dashed or dotted."""
     return {
         "label": plain(name),
         "color": colour(name),
-        "linestyle": "--" if "," in name else "-",
+        "linestyle": ":" if name.endswith("uncut") else "--" if "," in name else "-",
         "linewidth": 1.5,
     }
 
