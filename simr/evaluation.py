@@ -1,6 +1,6 @@
 """Scores into a bundle: all that the book may later ask of a model, without its weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,10 @@ class Bundle:
         """Write the bundle, with float64 arrays as float32."""
         arrays = {k: v.float() if v.dtype == torch.float64 else v for k, v in self.arrays.items()}
         storage.save(path, "bundle", arrays, self.info)
+
+
+#: Each method's bundle, by its label.
+Bundles = Mapping[str, Bundle]
 
 
 def describe_fields(fields: Tensor, task: Task, cases: Sequence[int]) -> Arrays:

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from simr.evaluation import Bundle, paired_interval
+from simr.evaluation import Bundles, paired_interval
 
-Bundles = Mapping[str, Bundle]
 _SCORES = {"rel_l2": "relative L2", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
 
 

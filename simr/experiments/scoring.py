@@ -148,8 +148,8 @@ def describe_flow(space: Workspace, flow_name: str) -> Bundle:
                     partial(solver.evolve, test.flow, time=1.0, courant=solver.STABLE), states[-1]
                 )
             )
-        arrays["budget/continued"] = test.flow.budget(torch.stack(states, 1)).mean(1)
-        arrays["budget/examples"] = test.flow.budget(torch.stack(states, 1)[:3])
+        budget = test.flow.budget(torch.stack(states, 1))
+        arrays["budget/continued"], arrays["budget/examples"] = budget.mean(1), budget[:, :3]
         centred = [state - state.mean(0) for state in states]
         overlap = [
             (spectral.mean_square(centred[0] + s) - spectral.mean_square(centred[0] - s)).mean()

@@ -7,10 +7,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simr.evaluation import Bundle
+from simr.evaluation import Bundle, Bundles
 from simr.plots import style
 
-Bundles = Mapping[str, Bundle]
 ERROR = "relative L2 error"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simr.evaluation import Bundle
+from simr.evaluation import Bundle, Bundles
 from simr.files import Grid
 from simr.plots import style
 
@@ -42,16 +42,11 @@ def gallery(rows: Sequence[Mapping[str, np.ndarray]], name: str, source: str) ->
     return figure
 
 
-def case_study(
-    bundles: Mapping[str, Bundle],
-    truth: Bundle,
-    case: int,
-    source: str,
-    error_top: float | None = None,
-) -> Figure:
+def case_study(bundles: Bundles, truth: Bundle, case: int, source: str) -> Figure:
     """The readings, the truth and each method's field, above their absolute errors.
 
-    A velocity shows u, and the length of its error. `error_top` caps the error's scale.
+    A velocity shows u, and the length of its error. The errors' scale ends at the median of the
+    methods' peaks.
     """
     true, count = truth["case_fields"][case], len(bundles) + 1
     figure, axes = style.plate(2, count, (1.55 * count + 0.9, 4.1), source)
@@ -59,7 +54,7 @@ def case_study(
     errors = {
         name: np.linalg.norm(b["case_fields"][case] - true, axis=0) for name, b in bundles.items()
     }
-    error_top = error_top or float(np.median([error.max() for error in errors.values()]))
+    error_top = float(np.median([error.max() for error in errors.values()]))
     image = show(axes[0, 0], true[0], "Truth", top)
     show(axes[1, 0], truth["case_readings"][case, 0], "Readings", top)
     for column, (name, bundle) in enumerate(bundles.items(), 1):
