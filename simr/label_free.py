@@ -70,6 +70,17 @@ class PhysicsInformed(_Windows):
 
 
 @dataclass(frozen=True)
+class SensorMisfit(_Windows):
+    """The first term of `PhysicsInformed` alone: a control, which knows no physics."""
+
+    weight: float
+
+    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
+        readings, fields = self.reconstruct(model, index, None)
+        return self.weight * (model.task.observe(fields) - readings).square().mean()
+
+
+@dataclass(frozen=True)
 class ResidualNorm(_Windows):
     """The residual's norm alone, for a model that passes through the readings by construction."""
 

@@ -93,7 +93,7 @@ def _pending(
     }
     data = {name for run in untrained.values() for name in run.training_data}
     data |= {f"{run.flow_name}-fresh" for run in stale.values()}
-    flows = {run.flow_name for run in runs.values() if run.part in wanted}
+    flows = {run.flow_name for run in runs.values() if run.part in wanted} & {*presets.TASKS}
     truths = [
         f"{f}-truth"
         for f in sorted(flows)

@@ -27,16 +27,18 @@ class Domain:
 
 @dataclass(frozen=True)
 class Sensors:
-    """Point sensors at `[offset::stride, offset::stride]` of the fine grid.
+    """Sensors at `[offset::stride, offset::stride]` of the fine grid.
 
     Any scalar counts as "vorticity". `noise` is the standard deviation of the readings' Gaussian
-    noise, as a fraction of their rms.
+    noise, as a fraction of their rms. By the `rule`, a sensor reads its point, the mean of the
+    block that starts there, or its point after a cut at the sensors' Nyquist wavenumber.
     """
 
     quantity: Quantity
     stride: int
     offset: int = 0
     noise: float = 0.0
+    rule: Literal["point", "block", "cut"] = "point"
 
     def __post_init__(self) -> None:
         require(
@@ -46,6 +48,8 @@ class Sensors:
         require(self.stride >= 1, f"the factor must be 1 or more, not {self.stride}")
         require(0 <= self.offset < self.stride, f"the offset must be from 0 to {self.stride - 1}")
         require(0 <= self.noise < math.inf, f"the noise must be zero or more, not {self.noise}")
+        require(self.rule in ("point", "block", "cut"), "the rule is point, block or cut")
+        require(self.rule != "block" or not self.offset, "blocks start at the offset 0")
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,10 @@ class Task:
         require(
             shape[0] % stride == shape[1] % stride == 0,
             f"the factor {stride} does not divide the {shape[0]}×{shape[1]} grid",
+        )
+        require(
+            self.sensors.rule != "cut" or (self.domain.periodic and shape[0] == shape[1]),
+            "a spectral cut needs a square, periodic grid",
         )
 
     @classmethod
@@ -91,13 +99,21 @@ class Task:
     def origin(self) -> tuple[float, float]:
         """The first sensor's position, as (y, x) fractions of the domain."""
         rows, columns = self.domain.shape
-        return self.sensors.offset / rows, self.sensors.offset / columns
+        sensors = self.sensors
+        first = (sensors.stride - 1) / 2 if sensors.rule == "block" else sensors.offset
+        return first / rows, first / columns
 
     def observe(self, fields: Tensor) -> Tensor:
         """Noise-free readings. A field on another grid is interpolated to the sensors."""
+        offset, stride = self.sensors.offset, self.sensors.stride
+        if self.sensors.rule == "block":
+            blocks = spectral.resample(fields, self.domain.shape).unflatten(-1, (-1, stride))
+            return blocks.mean(-1).unflatten(-2, (-1, stride)).mean(-2)
+        if self.sensors.rule == "cut":
+            modes = spectral.to_modes(fields, self.coarse[0] // 2)
+            fields = spectral.to_grid(modes, spectral.shape_of(fields))
         if spectral.shape_of(fields) != self.domain.shape:
             return spectral.resample(fields, self.coarse, origin=(-self.origin[0], -self.origin[1]))
-        offset, stride = self.sensors.offset, self.sensors.stride
         return fields[..., offset::stride, offset::stride]
 
     def fields(self, vorticity: Tensor, shape: Shape | None = None) -> Tensor:

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from simr import metrics, models, spectral
 from simr.errors import SimrError
 from simr.experiments.presets import NARROW, RE34, RE40
-from simr.models.layers import positional_features, wrap
+from simr.models.layers import positional_features, upsample, wrap
 from simr.models.spectral_conv import SpectralConv
 from simr.sensors import Domain, Sensors, Task
 from simr.trained import TrainedModel
@@ -114,7 +114,7 @@ def test_wrapping_once_equals_periodic_padding_in_every_layer():
     field = torch.randn(1, 2, 5, 7)
     assert np.array_equal(wrap(field, 9), np.pad(field, [(0, 0), (0, 0), (9, 9), (9, 9)], "wrap"))
     model, readings = shaken("picnn", RE34), torch.randn(1, 2, 10, 10)
-    base = v = model.upsample(readings)
+    base = v = upsample(readings, RE34, aligned=True)
     for layer in model.convolutions:
         v = layer(
             F.pad(v if layer is model.convolutions[0] else v.relu(), [1] * 4, mode="circular")

@@ -32,8 +32,12 @@ def _label_free(windows: Windows, readings: Tensor) -> Objective:
     common = readings, windows.window.gap, windows.limit
     if windows.loss == "residual-norm":
         return label_free.ResidualNorm(*common)
-    kind = label_free.Forecast if windows.loss == "forecast" else label_free.PhysicsInformed
-    return kind(*common, windows.weight)
+    weighted: dict[str, Callable[..., Objective]] = {
+        "physics-informed": label_free.PhysicsInformed,
+        "sensors": label_free.SensorMisfit,
+        "forecast": label_free.Forecast,
+    }
+    return weighted[windows.loss](*common, windows.weight)
 
 
 def _fields(

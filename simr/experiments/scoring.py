@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from simr import evaluation, metrics, reconstruction, solver, spectral, storage, trained
+from simr import evaluation, metrics, models, reconstruction, solver, spectral, storage, trained
 from simr.data import Snapshots
 from simr.errors import require
 from simr.evaluation import Arrays, Bundle, noisy_readings
@@ -18,6 +18,7 @@ from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
 from simr.experiments.workspace import Workspace
 from simr.models import Model
+from simr.sensors import Domain, Sensors, Task
 from simr.simulation import Window, in_batches
 
 MEMBERS = 32
@@ -45,6 +46,26 @@ def _ensemble(space: Workspace, network: Model, fresh: Snapshots, cases: Tensor)
     return {f"ensemble/{name}": value for name, value in scores.items()}
 
 
+def _is_published(run: Run) -> bool:
+    """Whether a run is one of the SIMR-NO paper's four."""
+    return run.part == "simr-no" and run.architecture in presets.FOUR
+
+
+def _on_unseen_grids(network: Model, modes: Tensor) -> Tensor:
+    """The errors `(grid, field)` of the same weights, with every layer run on another grid."""
+    errors = []
+    for size, stride in presets.UNSEEN:
+        task = Task(Domain((size, size)), Sensors("vorticity", stride), network.task.flow)
+        moved = models.build(network.architecture, task, **network.options)
+        moved.load_state_dict(network.state_dict())
+        truth = task.fields(modes)
+        estimate = reconstruction.predict(
+            moved.to(network.scale.device).eval(), task.observe(truth)
+        )
+        errors.append(metrics.rel_l2(estimate, truth))
+    return torch.stack(errors)
+
+
 def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[str, Any]]:
     task, predict = run.task, partial(reconstruction.predict, network)
     test, cases = space.test_set(run.flow_name), space.cases(run.flow_name)
@@ -62,7 +83,9 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
     window, limit = Window(), presets.RESIDUAL_LIMIT
     pairs = task.fields(window.unroll(test.flow, test.modes[:50]))
     arrays["residual"] = evaluation.equation_residual(predict, task, pairs, window.gap, limit)
-    if run.ships or not run.training_data:
+    if _is_published(run):
+        arrays["unseen"] = _on_unseen_grids(network, test.modes)
+    if run.ships or not (run.training_data or run.part == "claims"):
         against = partial(
             evaluation.error_against_noise, predict, task, truth, presets.NOISE_LEVELS
         )
@@ -77,13 +100,16 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
     arrays["fresh_mae"] = (estimate - fields).abs().mean((1, 2, 3))
     if run.sampler:
         arrays |= _ensemble(space, network, fresh, truth[cases])
+    if run.part == "claims":
+        arrays = {name: array for name, array in arrays.items() if not name.startswith("case_")}
     return arrays, cost
 
 
 def run_fingerprint(space: Workspace, run: Run) -> str:
     """A hash of every setting that a run's bundle depends on."""
     fresh = asdict(space.data_sets[f"{run.flow_name}-fresh"])
-    return storage.digest([space.fingerprint(run), space.cases(run.flow_name), fresh])
+    grids = presets.UNSEEN if _is_published(run) else ()
+    return storage.digest([space.fingerprint(run), space.cases(run.flow_name), fresh, *grids])
 
 
 def evaluate(space: Workspace, run: Run) -> Bundle:

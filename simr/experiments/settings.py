@@ -35,7 +35,7 @@ class Windows:
     """Supervision by the equation, from readings of windows that start at a data set's fields."""
 
     data: str
-    loss: Literal["physics-informed", "residual-norm", "forecast"]
+    loss: Literal["physics-informed", "sensors", "residual-norm", "forecast"]
     limit: int
     window: Window = field(default_factory=Window)
     weight: float = 0.0
@@ -63,7 +63,7 @@ class Run:
 
     @property
     def flow_name(self) -> str:
-        """re40 or re34: the prefix of the data sets on which this run is validated and scored."""
+        """Such as re40: the prefix of the data sets on which this run is validated and scored."""
         return self.name.split("-")[0]
 
     @property

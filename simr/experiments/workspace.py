@@ -65,12 +65,14 @@ class Workspace:
         return Snapshots.load(self.data_file(name))
 
     def test_set(self, flow_name: str) -> Snapshots:
-        """A frozen test set. The smoke profile takes its first few fields."""
-        return frozen_test_set(flow_name).first(6 if self.profile == "smoke" else None)
+        """A frozen test set or, for another flow, a simulated one. Smoke takes a few fields."""
+        frozen = flow_name in presets.TEST_SETS
+        fields = frozen_test_set(flow_name) if frozen else self.data(f"{flow_name}-fresh")
+        return fields.first(6 if self.profile == "smoke" else 201)
 
     def cases(self, flow_name: str) -> list[int]:
         """The test fields that bundles keep."""
-        cases = presets.CASES[flow_name]
+        cases = presets.CASES.get(flow_name, (0,))
         return list(range(len(cases)) if self.profile == "smoke" else cases)
 
     def provenance(self) -> dict[str, Any]:
@@ -79,9 +81,10 @@ class Workspace:
 
     def fingerprint(self, run: Run) -> str:
         """A hash of every setting that a run's weights depend on."""
-        settings = {
-            key: value for key, value in asdict(run).items() if key not in ("part", "ships")
-        }
+        settings = asdict(run)
+        del settings["part"], settings["ships"]
+        if run.task.sensors.rule == "point":  # Stored hashes name no rule for point sensors.
+            del settings["task"]["sensors"]["rule"]
         return storage.digest(
             [settings, [asdict(self.data_sets[name]) for name in run.training_data]]
         )

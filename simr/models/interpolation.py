@@ -52,6 +52,7 @@ class LeastNorm(Model):
         require(
             task.domain.periodic, "this model needs a periodic domain; use picnn, edsr or lapsrn"
         )
+        require(task.sensors.rule == "point", "this model needs point sensors")
         require(factor >= 2, f"the factor must be 2 or more, not {factor}")
         self.factor, self.origin = factor, task.origin
         self.grid = (task.coarse[0] * factor, task.coarse[1] * factor)

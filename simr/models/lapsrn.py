@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from simr.models.base import Model
-from simr.models.layers import Residual, bicubic, bilinear, conv, pyramid
+from simr.models.layers import Residual, bicubic, bilinear, conv, embedding, pyramid, upsample
 from simr.sensors import Task
 
 
@@ -20,15 +20,23 @@ def _level(width: int, layers: int) -> nn.Sequential:
 class LapSRN(Model):
     """A feature branch predicts, at each level, what to add to the upsampled field."""
 
-    def __init__(self, task: Task, width: int = 64, layers: int = 10) -> None:
+    def __init__(
+        self,
+        task: Task,
+        width: int = 64,
+        layers: int = 10,
+        positional: bool = False,
+        aligned: bool = False,
+    ) -> None:
         super().__init__(task)
+        self.aligned = aligned
         self.coarsest, *self.shapes = pyramid(task.domain.shape)
-        self.embed = conv(task.channels, width)
+        self.embed = embedding(task.channels, width, self.coarsest, positional, 3)
         self.levels = nn.ModuleList(_level(width, layers) for _ in self.shapes)
         self.details = nn.ModuleList(conv(width, task.channels) for _ in self.shapes)
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        field = bilinear(bicubic(readings, self.task.domain.shape), self.coarsest)
+        field = bilinear(upsample(readings, self.task, self.aligned), self.coarsest)
         features = self.embed(field)
         for shape, level, detail in zip(self.shapes, self.levels, self.details, strict=True):
             features = level(features)[..., : shape[0], : shape[1]]

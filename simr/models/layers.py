@@ -6,7 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from simr import spectral
+from simr.sensors import Task
 from simr.spectral import Shape
+
+#: How many frequencies SIMR-NO's positional features have.
+FREQUENCIES = 6
 
 
 def conv(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
@@ -22,6 +27,14 @@ def bicubic(field: Tensor, shape: Shape) -> Tensor:
 def bilinear(field: Tensor, shape: Shape) -> Tensor:
     """torch's bilinear, with the same conventions as `bicubic`."""
     return F.interpolate(field, size=shape, mode="bilinear", align_corners=False)
+
+
+def upsample(readings: Tensor, task: Task, aligned: bool) -> Tensor:
+    """A network's input: torch's bicubic, or one that passes through the sensors and wraps."""
+    if aligned:
+        domain = task.domain
+        return spectral.resample(readings, domain.shape, "cubic", task.origin, domain.periodic)
+    return bicubic(readings, task.domain.shape)
 
 
 def wrap(field: Tensor, width: int) -> Tensor:
@@ -53,20 +66,29 @@ def positional_features(shape: Shape, frequencies: int) -> Tensor:
 
 
 class Lift(nn.Module):
-    """A pointwise linear map of a field and of positional features, which a batch shares."""
+    """A convolution of a field and of positional features, which a batch shares."""
 
     features: Tensor
 
-    def __init__(self, channels: int, width: int, shape: Shape, frequencies: int) -> None:
+    def __init__(
+        self, channels: int, width: int, shape: Shape, frequencies: int, size: int = 1
+    ) -> None:
         super().__init__()
         self.register_buffer("features", positional_features(shape, frequencies), persistent=False)
-        self.linear = conv(channels + self.features.shape[1], width, 1)
+        self.linear = conv(channels + self.features.shape[1], width, size)
 
     def forward(self, field: Tensor) -> Tensor:
-        weight, channels = self.linear.weight, field.shape[1]
-        position = F.conv2d(self.features, weight[:, channels:], self.linear.bias)
-        lifted = F.conv2d(field, weight[:, :channels]) + position
+        weight, channels, padding = self.linear.weight, field.shape[1], self.linear.padding
+        position = F.conv2d(self.features, weight[:, channels:], self.linear.bias, 1, padding)
+        lifted = F.conv2d(field, weight[:, :channels], padding=padding) + position
         return lifted.contiguous(memory_format=torch.channels_last)
+
+
+def embedding(channels: int, width: int, shape: Shape, positional: bool, size: int) -> nn.Module:
+    """A first layer, with or without SIMR-NO's positional features."""
+    if positional:
+        return Lift(channels, width, shape, FREQUENCIES, size)
+    return conv(channels, width, size)
 
 
 class Residual(nn.Sequential):

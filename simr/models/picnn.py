@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from simr import spectral
 from simr.models.base import Model
-from simr.models.layers import bicubic, wrap
+from simr.models.layers import upsample, wrap
 from simr.sensors import Task
 
 
@@ -32,14 +32,6 @@ class _Refiner(Model):
             nn.Conv2d(inputs, outputs, size)
             for (inputs, outputs), size in zip(channels, sizes, strict=True)
         )
-
-    def upsample(self, readings: Tensor) -> Tensor:
-        domain = self.task.domain
-        if self.aligned:
-            return spectral.resample(
-                readings, domain.shape, "cubic", self.task.origin, domain.periodic
-            )
-        return bicubic(readings, domain.shape)
 
     def refine(self, field: Tensor) -> Tensor:
         if self.task.domain.periodic:
@@ -86,7 +78,7 @@ class VDSR(_Refiner):
                 parameter.zero_()
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        field = self.upsample(readings)
+        field = upsample(readings, self.task, self.aligned)
         return self.cut(field + self.refine(field))
 
 
@@ -99,4 +91,4 @@ class SRCNN(_Refiner):
         super().__init__(task, [width, width // 2], [9, 5, 5], aligned, limit)
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        return self.cut(self.refine(self.upsample(readings)))
+        return self.cut(self.refine(upsample(readings, self.task, self.aligned)))

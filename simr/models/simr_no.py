@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from simr.models.base import Model
-from simr.models.layers import Lift, Residual, bicubic, bilinear, conv, pyramid
+from simr.models.layers import Residual, bicubic, bilinear, conv, embedding, pyramid, upsample
 from simr.models.spectral_conv import FourierBlock, SpectralConv
 from simr.sensors import Task
 from simr.spectral import Shape
@@ -33,7 +33,11 @@ class Stage(nn.Module):
 
 
 class SimrNO(Model):
-    """Two stages of gated Fourier blocks and local blocks, then a head, sized as published."""
+    """Two stages of gated Fourier blocks and local blocks, then a head, sized as published.
+
+    The options also take it apart. With one number in each sequence, there is one stage and no
+    pyramid. `head=0` leaves the head out.
+    """
 
     def __init__(
         self,
@@ -44,26 +48,30 @@ class SimrNO(Model):
         local_blocks: Sequence[int] = (2, 4),
         projection: int = 128,
         head: int = 32,
+        gated: bool = True,
+        positional: bool = True,
+        aligned: bool = False,
     ) -> None:
         super().__init__(task)
-        self.coarsest, *shapes = pyramid(task.domain.shape)
+        self.aligned, fine = aligned, task.domain.shape
+        self.coarsest, *shapes = [fine, fine] if len(widths) == 1 else pyramid(fine)
         self.stages = nn.Sequential()
         for shape, width, top, fourier, local in zip(
             shapes, widths, modes, fourier_blocks, local_blocks, strict=True
         ):
             layers = [
-                Lift(task.channels, width, shape, frequencies=6),
-                *(FourierBlock(width, top, shape, gated=True) for _ in range(fourier)),
+                embedding(task.channels, width, shape, positional, 1),
+                *(FourierBlock(width, top, shape, gated) for _ in range(fourier)),
                 *(_three_convolutions(width, width) for _ in range(local)),
                 conv(width, projection, 1),
                 nn.GELU(),
                 conv(projection, task.channels, 1),
             ]
             self.stages.append(Stage(shape, layers))
-        self.head = _three_convolutions(task.channels, head)
+        self.head = _three_convolutions(task.channels, head) if head else nn.Identity()
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        pseudo = bicubic(readings, self.task.domain.shape)
+        pseudo = upsample(readings, self.task, self.aligned)
         return self.head(self.stages(bilinear(pseudo, self.coarsest)))
 
     def learned(self) -> dict[str, Tensor]:
@@ -73,4 +81,4 @@ class SimrNO(Model):
             m.gate(radius)[:, 0] for m in self.modules() if isinstance(m, SpectralConv) and m.gate
         ]
         alphas: list[Tensor] = [m.alpha for m in self.modules() if isinstance(m, Stage)]
-        return {"gates": torch.stack(gates), "alphas": torch.stack(alphas)}
+        return {"alphas": torch.stack(alphas)} | ({"gates": torch.stack(gates)} if gates else {})
