@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from simr import kernel, spectral
+from simr import spectral
 from simr.errors import require
+from simr.kernels import advection
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ class Equation:
 
     def explicit(self, vorticity: Tensor) -> Tensor:
         """Advection and forcing."""
-        if kernel.suits(vorticity):
-            return kernel.advection(vorticity) + self.forcing
+        if advection.suits(vorticity):
+            return advection.advection(vorticity) + self.forcing
         return self._advect(self._to_velocity * vorticity.unsqueeze(-3))
 
     def tendency(self, vorticity: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from simr import metrics, models, spectral
 from simr.errors import SimrError
 from simr.experiments.presets import NARROW, RE34, RE40
+from simr.models.cost import operations
 from simr.models.layers import positional_features, upsample, wrap
 from simr.models.spectral_conv import SpectralConv
 from simr.sensors import Domain, Sensors, Task
@@ -108,6 +109,13 @@ def test_full_size_simr_no_has_the_parameters_that_its_equations_imply():
     with torch.device("meta"):
         count = models.SimrNO(RE40).parameter_count()
     assert count == stage(64, 16, 3, 2) + stage(80, 32, 5, 4) + head
+
+
+@pytest.mark.parametrize("width", [12, 16])
+def test_operations_do_not_depend_on_the_kernel(width):
+    points, model = 128**2, models.build("fno", RE40, width=width, modes=4, projection=8)
+    block = 2 * points * width**2 + 5 * width * points * 14 + 8 * 45 * width**2
+    assert operations(model) == 2 * points * (3 * width + 8 * width + 8) + 4 * block
 
 
 def test_wrapping_once_equals_periodic_padding_in_every_layer():

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
 from simr import evaluation, metrics, models, reconstruction, solver, spectral, storage, trained
 from simr.data import Snapshots
@@ -18,17 +17,11 @@ from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
 from simr.experiments.workspace import Workspace
 from simr.models import Model
+from simr.models.cost import operations
 from simr.sensors import Domain, Sensors, Task
 from simr.simulation import Window, in_batches
 
 MEMBERS = 32
-
-
-def _operations(network: Model, readings: Tensor) -> int:
-    """Floating-point operations of the convolutions and matrix products, for one snapshot."""
-    with FlopCounterMode(display=False) as counter:
-        reconstruction.predict(network, readings[:1])
-    return counter.get_total_flops()
 
 
 def _ensemble(space: Workspace, network: Model, fresh: Snapshots, cases: Tensor) -> Arrays:
@@ -76,7 +69,7 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
     cost = {
         "seconds_per_snapshot": (time.perf_counter() - wall) / len(truth),
         "cpu_seconds_per_snapshot": (time.process_time() - cpu) / len(truth),
-        "operations": _operations(network, readings),
+        "operations": operations(network),
         "parameters": network.parameter_count(),
     }
     arrays = evaluation.compare(prediction, truth, task, cases) | network.learned()
