@@ -13,8 +13,9 @@ needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="no C compile
 
 @needs_compiler
 @pytest.mark.parametrize("limit", [4, 7, 10, 15, 21, 30, 42, 63])
-def test_the_kernel_and_its_adjoint_match_torch(limit):
-    modes = torch.randn(19, 2 * limit + 1, limit + 1, dtype=torch.complex64, requires_grad=True)
+@pytest.mark.parametrize("count", [5, 19])
+def test_the_kernel_and_its_adjoint_match_torch(limit, count):
+    modes = torch.randn(count, 2 * limit + 1, limit + 1, dtype=torch.complex64, requires_grad=True)
     double, weights = modes.to(torch.complex128), torch.randn_like(modes)
     assert advection.suits(modes) and not advection.suits(double)
     fast, plain = (Equation(Flow(), m).explicit(m) for m in (modes, double))

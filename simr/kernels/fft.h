@@ -9,7 +9,6 @@
 #define LANES 16
 typedef float real __attribute__((vector_size(4 * LANES)));
 typedef struct { real re, im; } pair;
-typedef struct { int n; float *cos, *sin; pair *spare; } transform;
 
 static inline pair add(pair a, pair b) { return (pair){a.re + b.re, a.im + b.im}; }
 static inline pair sub(pair a, pair b) { return (pair){a.re - b.re, a.im - b.im}; }
@@ -21,15 +20,16 @@ static inline pair times(pair a, float re, float im) {
 }
 
 /* Stockham FFT of x in place, with exp(sign * ikx) and no scaling. */
-static void fft(const transform *p, pair *x, float sign) {
-  pair *from = x, *to = p->spare;
-  int n = p->n, s = 1;
+static void fft(pair *x, int size, const float *twiddles, float sign) {
+  pair spare[size], *from = x, *to = spare;
+  const float *cosines = twiddles, *sines = twiddles + size;
+  int n = size, s = 1;
   for (; n % 4 == 0 || n == 6; n /= n == 6 ? 2 : 4) {
     int m = n == 6 ? 3 : n / 4;
     for (int j = 0; j < m; j++) {
-      float c1 = p->cos[j * s], s1 = sign * p->sin[j * s];
-      float c2 = p->cos[2 * j * s], s2 = sign * p->sin[2 * j * s];
-      float c3 = p->cos[3 * j * s % p->n], s3 = sign * p->sin[3 * j * s % p->n];
+      float c1 = cosines[j * s], s1 = sign * sines[j * s];
+      float c2 = cosines[2 * j * s], s2 = sign * sines[2 * j * s];
+      float c3 = cosines[3 * j * s % size], s3 = sign * sines[3 * j * s % size];
       for (int q = 0; q < s; q++) {
         pair *in = from + q + s * j, a = in[0], b = in[s * m];
         if (n == 6) {
@@ -60,8 +60,8 @@ static void fft(const transform *p, pair *x, float sign) {
   }
 }
 
-static void fill_twiddles(float *cosines, float *sines, int n) {
-  for (int j = 0; j < n; j++) cosines[j] = cos(2 * M_PI * j / n), sines[j] = sin(2 * M_PI * j / n);
+static void fill_twiddles(float *twiddles, int n) {
+  for (int j = 0; j < n; j++) twiddles[j] = cos(2 * M_PI * j / n), twiddles[n + j] = sin(2 * M_PI * j / n);
 }
 
 /* This thread's scratch space, or NULL. It is kept: fresh pages cost more than the FFTs. */

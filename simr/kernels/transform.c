@@ -12,7 +12,7 @@
 typedef float loose __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
 typedef uint16_t brief __attribute__((vector_size(2 * LANES), aligned(2)));
-typedef struct { int batch, blocks, n, top, bfloat16; transform t; pair *line, *sheet; } plan;
+typedef struct { int batch, blocks, n, top, bfloat16; const float *twiddles; pair *line, *sheet; } plan;
 
 static inline real get(const plan *p, const void *field, size_t i) {
   if (!p->bfloat16) return ((const loose *)field)[i];
@@ -42,7 +42,7 @@ static void analyse(const plan *p, const void *field, loose *modes, int sample) 
       for (int x = 0; x < n; x++)
         p->line[x] = (pair){get(p, field, point(p, sample, y, x, block)),
                             get(p, field, point(p, sample, y + 1, x, block))};
-      fft(&p->t, p->line, -1);
+      fft(p->line, n, p->twiddles, -1);
       for (int kx = 0; kx <= p->top; kx++) {
         pair here = p->line[kx], mirror = conjugate(p->line[kx ? n - kx : 0]);
         column(p, kx, block)[y] = scaled(add(here, mirror), 0.5f);
@@ -52,7 +52,7 @@ static void analyse(const plan *p, const void *field, loose *modes, int sample) 
   for (int kx = 0; kx <= p->top; kx++)
     for (int block = 0; block < p->blocks; block++) {
       pair *c = column(p, kx, block);
-      fft(&p->t, c, -1);
+      fft(c, n, p->twiddles, -1);
       for (int ky = 0; ky <= p->top; ky++) {
         loose *here = modes + mode(p, sample, ky, kx, block);
         loose *mirror = modes + mode(p, sample, ky, -kx, block);
@@ -75,7 +75,7 @@ static void synthesize(const plan *p, void *field, const loose *modes, int sampl
         c[ky] = scaled((pair){here[0], here[p->blocks]}, 0.5f);
         *opposite = add(*opposite, scaled((pair){mirror[0], -mirror[p->blocks]}, 0.5f));
       }
-      fft(&p->t, c, 1);
+      fft(c, n, p->twiddles, 1);
     }
   for (int y = 0; y < n; y += 2)
     for (int block = 0; block < p->blocks; block++) {
@@ -85,7 +85,7 @@ static void synthesize(const plan *p, void *field, const loose *modes, int sampl
         p->line[kx ? n - kx : 0] = add(conjugate(upper), times_i(conjugate(lower), 1));
         p->line[kx] = add(upper, times_i(lower, 1));
       }
-      fft(&p->t, p->line, 1);
+      fft(p->line, n, p->twiddles, 1);
       for (int x = 0; x < n; x++) {
         put(p, field, point(p, sample, y, x, block), p->line[x].re);
         put(p, field, point(p, sample, y + 1, x, block), p->line[x].im);
@@ -106,17 +106,16 @@ static void prefer_huge_pages(void *start, size_t bytes) {
 int convert(void *field, float *modes, int adjoint, int bfloat16, int batch, int n, int channels,
             int top, int threads) {
   int failed = 0;
-  float cosines[n], sines[n];
-  fill_twiddles(cosines, sines, n);
+  float twiddles[2 * n];
+  fill_twiddles(twiddles, n);
   size_t signals = (size_t)batch * channels;
   if (adjoint) prefer_huge_pages(field, signals * n * n * (bfloat16 ? 2 : 4));
   else prefer_huge_pages(modes, signals * (top + 1) * (2 * top + 1) * 8);
 #pragma omp parallel for num_threads(threads) reduction(| : failed)
   for (int sample = 0; sample < batch; sample++) {
-    pair *memory = scratch(2 * n + (size_t)(top + 1) * (channels / LANES) * (n + 1));
+    pair *memory = scratch(n + (size_t)(top + 1) * (channels / LANES) * (n + 1));
     if (!memory) { failed = 1; continue; }
-    plan p = {batch, channels / LANES, n, top, bfloat16, {n, cosines, sines, memory}, memory + n,
-              memory + 2 * n};
+    plan p = {batch, channels / LANES, n, top, bfloat16, twiddles, memory, memory + n};
     if (adjoint) synthesize(&p, field, (loose *)modes, sample);
     else analyse(&p, field, (loose *)modes, sample);
   }

@@ -13,9 +13,10 @@ from simr.kernels import build
 
 
 def suits(field: Tensor) -> bool:
-    """Whether the kernel is at hand, and takes this field: a square of 2ᵖ or 3·2ᵖ points."""
+    """Whether the kernel is at hand, and takes this field: 2ᵖ or 3·2ᵖ points a side."""
     _, channels, rows, columns = field.shape
     fits = channels % 16 == 0 and rows == columns == spectral.product_grid((rows - 1) // 3)
+    fits = fits and rows <= 1024
     plain = field.is_cpu and field.dtype in (torch.float32, torch.bfloat16)
     return fits and plain and not torch.compiler.is_compiling() and build.works("transform")
 
