@@ -219,6 +219,10 @@ def train(
 ) -> None:
     """Train or fine-tune a model on fine fields, and score it against interpolation."""
     scores = simr.train(**_layout(locals()) | {"options": _pairs(options)})
+    from simr.distributed import is_main
+
+    if not is_main():
+        return
     print(
         "held-out relative L2:", ", ".join(f"{name} {error:.4f}" for name, error in scores.items())
     )

@@ -1,5 +1,8 @@
 """Where a computation runs, and in which precision."""
 
+import ctypes
+import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,14 +12,18 @@ from simr.errors import SimrError, require
 
 
 def resolve(name: str | torch.device) -> torch.device:
-    """The device called `name`, if this machine has it."""
+    """The device called `name`, if this machine has it. torchrun gives a process its own GPU."""
     try:
         device = torch.device(name)
     except RuntimeError as error:
         raise SimrError(f"unknown device {name!r}; use cpu or cuda") from error
     require(device.type in ("cpu", "cuda"), f"unknown device {name!r}; use cpu or cuda")
+    own = device == torch.device("cuda") and "LOCAL_RANK" in os.environ
+    device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if own else device
     present = device.type == "cpu" or (device.index or 0) < torch.cuda.device_count()
-    require(present, f"torch finds no device {name} here; use --device cpu")
+    require(present, f"torch finds no device {device} here; use --device cpu")
+    if own:
+        torch.cuda.set_device(device)
     return device
 
 
@@ -38,3 +45,24 @@ def true_float32() -> Iterator[None]:
     """Keep CUDA convolutions out of TF32, whose rounding a time derivative would magnify."""
     with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
         yield
+
+
+@contextmanager
+def reused_memory() -> Iterator[None]:
+    """Have glibc keep freed tensors' pages until the block ends.
+
+    It would hand each large one back to the system, and touching fresh pages can cost a training
+    step as much as its arithmetic.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+    libc.mallopt(mmap_threshold, 2**30)
+    libc.mallopt(trim_threshold, -1)
+    try:
+        yield
+    finally:  # These are the values that glibc's own adjustment ends at.
+        libc.mallopt(mmap_threshold, 2**25)
+        libc.mallopt(trim_threshold, 2**26)
+        libc.malloc_trim(0)

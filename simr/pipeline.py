@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from simr import storage, trained
+from simr import distributed, storage, trained
 from simr.errors import SimrError, require
 from simr.experiments import presets, scoring, studies
 from simr.experiments.workspace import Workspace
@@ -46,12 +46,10 @@ def execute(notebook: Path, output: Path, parameters: Mapping[str, Any]) -> None
     """Run one notebook with this interpreter. `output` appears only if the run succeeds."""
     import papermill
 
-    # The kernel is a bare `python`. glibc would hand every large tensor back to the system.
+    # The kernel is a bare `python`.
     os.environ["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
     )
-    for setting in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
-        os.environ.setdefault(setting, str(2**28))
     options: dict[str, Any] = {"progress_bar": False, "stdout_file": sys.stdout}
     try:
         with storage.atomic(output) as scratch:
@@ -121,6 +119,7 @@ def reproduce(
 
     `only` is a notebook, "figures", a part of the book, or one run or study. `parameters` go to the
     training and evaluation notebooks, and make variants of the runs under names of their own.
+    Under torchrun all processes train, and the first does the rest.
     """
     require(find_spec("papermill"), "reproduce needs the book's tools; pip install '.[book]'")
     space, changes = Workspace(profile, Path(root).resolve(), device), dict(parameters or {})
@@ -130,6 +129,7 @@ def reproduce(
             f"unknown notebook parameter {name!r}; choose from {', '.join(_VARIANTS)}",
         )
     wanted, allowed = _targets(space, only)
+    allowed &= allowed if distributed.is_main() else {"train"}
     source, executed = checkout() / "notebooks", space.folder / "notebooks"
     for notebook, key, work in _pending(space, wanted, changes):
         if notebook in allowed:

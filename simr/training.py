@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 import torch
 from torch import Generator, Tensor, nn
 
-from simr import devices, storage
+from simr import devices, distributed, storage
 from simr.errors import require
 from simr.models import Model
 from simr.muon import Muon
@@ -85,18 +85,31 @@ def _optimizers(model: Model, recipe: Recipe) -> list[torch.optim.Optimizer]:
 def mean_loss(model: Model, objective: Objective, batch: int) -> float:
     """The loss over all examples, with the same random draws every time."""
     device = model.scale.device
-    generator = Generator(device).manual_seed(0)
+    rank, processes = distributed.place()
+    generator, total = Generator(device).manual_seed(rank), torch.zeros((), device=device)
     model.eval()
-    batches = torch.arange(len(objective), device=device).split(batch)
-    total = sum(objective.loss(model, index, generator) * len(index) for index in batches)
-    return float(total) / len(objective)
+    for index in torch.arange(len(objective), device=device).split(batch)[rank::processes]:
+        total += objective.loss(model, index, generator) * len(index)
+    return distributed.total(total).item() / len(objective)
 
 
-class _State:
+class _Loss(nn.Module):
+    """A model's loss as a module, which is what DistributedDataParallel takes."""
+
+    def __init__(self, model: Model, objective: Objective) -> None:
+        super().__init__()
+        self.model, self.objective = model, objective
+
+    def forward(self, index: Tensor, generator: Generator) -> Tensor:
+        return self.objective.loss(self.model, index, generator)
+
+
+class State:
     """All that a run needs in order to go on exactly where it was killed."""
 
-    def __init__(self, model: Model, recipe: Recipe) -> None:
-        self.model, self.recipe = model, recipe
+    def __init__(self, model: Model, objective: Objective, recipe: Recipe) -> None:
+        self.model, self.examples, self.recipe = model, len(objective), recipe
+        self.loss = distributed.synchronized(_Loss(model, objective))
         self.optimizers = _optimizers(model, recipe)
         self.history: list[Record] = []
         self.best: dict[str, Tensor] = {}
@@ -128,27 +141,37 @@ class _State:
                 for name in slot.keys() & {"exp_avg", "exp_avg_sq"}:
                     slot[name] = torch.empty_like(weight).copy_(slot[name])
 
-    def run_epoch(self, objective: Objective) -> float:
+    def step(self, batch: Tensor, generator: Generator, rate: float) -> Tensor:
+        """Learn from this process's share of a batch. Nothing here waits for a GPU."""
+        rank, processes = distributed.place()
+        share = batch[rank::processes]
+        self.model.zero_grad()
+        with devices.autocast(batch.device, self.recipe.mixed):
+            loss = self.loss(share, generator) * (len(share) * processes / len(batch))
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+        return loss.detach()
+
+    def run_epoch(self) -> float:
+        """Take an epoch's steps, and give their mean loss."""
         model, recipe, epoch = self.model.train(), self.recipe, len(self.history)
         device = model.scale.device
         generator = Generator(device).manual_seed(recipe.seed * 100_003 + epoch)
         needed = recipe.steps * recipe.batch
-        passes = range(math.ceil(needed / len(objective)))
+        passes = range(math.ceil(needed / self.examples))
         order = torch.cat(
-            [torch.randperm(len(objective), generator=generator, device=device) for _ in passes]
+            [torch.randperm(self.examples, generator=generator, device=device) for _ in passes]
         )
         total = torch.zeros((), device=device)
-        for step, index in enumerate(order[:needed].split(recipe.batch), epoch * recipe.steps):
-            with devices.autocast(device, recipe.mixed):
-                loss = objective.loss(model, index, generator)
-            model.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), recipe.clip)
-            for optimizer in self.optimizers:
-                optimizer.param_groups[0]["lr"] = recipe.rate_at(step)
-                optimizer.step()
-            total += loss.detach()
-        return total.item() / recipe.steps
+        rank, processes = distributed.place()
+        if rank:  # All agree on the order, but each draws its own noise and symmetries.
+            generator.manual_seed(generator.initial_seed() + rank * 1_000_000_007)
+        for step, batch in enumerate(order[:needed].split(recipe.batch), epoch * recipe.steps):
+            total += self.step(batch, generator, recipe.rate_at(step))
+        return distributed.total(total).item() / (recipe.steps * processes)
 
 
 def train(
@@ -163,18 +186,26 @@ def train(
 
     A run resumes from `checkpoint` if that exists, and yields its earlier epochs first. It is
     written after each epoch once a minute has passed, and at the end. What `monitor` returns is
-    added to the record, and has no effect on the run.
+    added to the record, and has no effect on the run. Under torchrun, the processes share each
+    batch, and the first alone writes.
     """
     require(len(training) and len(validation), "training and validation each need an example")
-    state = _State(model, recipe)
+    distributed.join(model.scale.device)
+    processes = distributed.place()[1]
+    require(
+        recipe.batch >= processes, f"{processes} processes cannot share a batch of {recipe.batch}"
+    )
+    state = State(model, training, recipe)
     if checkpoint and checkpoint.exists():
         state.load(checkpoint)
+    resumed = distributed.total(model.scale.new_tensor(len(state.history)))
+    require(resumed == processes * len(state.history), f"not all processes can read {checkpoint}")
     yield from list(state.history)
     saved = -math.inf
     while len(state.history) < recipe.epochs:
         wall, cpu = time.perf_counter(), time.process_time()
-        with devices.true_float32():
-            record = {"epoch": len(state.history) + 1, "train": state.run_epoch(training)}
+        with devices.true_float32(), devices.reused_memory():
+            record = {"epoch": len(state.history) + 1, "train": state.run_epoch()}
             with devices.autocast(model.scale.device, recipe.mixed):
                 record["validation"] = mean_loss(model, validation, recipe.batch)
                 record |= monitor(model) if monitor else {}
@@ -186,7 +217,8 @@ def train(
             state.best = {name: value.clone() for name, value in model.state_dict().items()}
         record |= {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
         state.history.append(record)
-        if checkpoint and (time.perf_counter() - saved > 60 or record["epoch"] == recipe.epochs):
+        due = time.perf_counter() - saved > 60 or record["epoch"] == recipe.epochs
+        if checkpoint and due and distributed.is_main():
             state.save(checkpoint)
             saved = time.perf_counter()
         yield record

@@ -9,12 +9,14 @@ from simr import cli
 from simr.data import frozen_test_set
 from simr.experiments.presets import RE34, RE40
 
+ON_A_DEVICE = ("simulate", "reconstruct", "assimilate", "train", "reproduce", "export")
+
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", default="cpu", help="run the device-aware tests here")
+    parser.addoption("--device", default="cpu", help="where tests and commands compute")
 
 
 @pytest.fixture
@@ -40,13 +42,15 @@ def velocity():
 
 
 @pytest.fixture
-def simr_command(monkeypatch, tmp_path, capsys):
+def simr_command(monkeypatch, tmp_path, capsys, device):
     """Run a command line in a scratch folder; give its output, or its error if it must fail."""
     monkeypatch.chdir(tmp_path)
 
     def run(line, fails=False, **arrays):
         for name, array in arrays.items():
             np.save(name, array)
+        if line.startswith(ON_A_DEVICE) and "--device" not in line:
+            line += f" --device {device}"
         monkeypatch.setattr(sys, "argv", ["simr", *line.split()])
         with pytest.raises(SystemExit) as stop:
             cli.main()

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from helpers import mean_error
 
 import simr
 from simr import trained
-from simr.commands.training_data import split
+from simr.commands.training_data import augmentation, split
 from simr.errors import SimrError
 from simr.experiments.presets import STARTERS
+from simr.sensors import Domain, Sensors, Task
 
 
 def test_splits_keep_trajectories_and_time_blocks_apart():
@@ -80,3 +82,13 @@ def test_fine_tuning_starts_from_the_shipped_weights(vorticity, tmp_path):
         simr.train(vorticity[:40].swapaxes(1, 2), tmp_path / "b", model="sensornet", kolmogorov=40)
     with pytest.raises(SimrError, match="at least 6"):
         simr.train(vorticity[0], tmp_path / "b", model="sensornet")
+
+
+@pytest.mark.parametrize(("shifts", "moved"), [("", set()), ("x", {1}), ("y", {0}), ("xy", {0, 1})])
+def test_declared_shifts_roll_each_field_along_those_axes(shifts, moved):
+    task = Task(Domain((6, 8)), Sensors("velocity", 2))
+    field = torch.arange(96.0).view(2, 6, 8)
+    rolled = augmentation(task, shifts)(field.expand(20, -1, -1, -1), torch.Generator())
+    steps = [tuple((copy[0] == 0).nonzero()[0].tolist()) for copy in rolled]
+    assert torch.equal(rolled, torch.stack([field.roll(step, (1, 2)) for step in steps]))
+    assert {axis for step in steps for axis in (0, 1) if step[axis]} == moved

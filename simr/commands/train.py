@@ -11,6 +11,7 @@ from torch import Generator
 
 from simr import (
     devices,
+    distributed,
     losses,
     metrics,
     models,
@@ -119,6 +120,7 @@ def train(
     require(not folder.is_file(), f"{folder} is a file; give a folder")
     require(not (parent and options), "a trained model keeps its options; leave out --option")
     require(steps >= 1, f"--steps must be 1 or more, not {steps}")
+    report = report if distributed.is_main() else lambda _: None
     file = open_fields(data, layout, parent.task.sensors.quantity if parent else None)
     (places, rule), content = split(file.lead), content_hash(file)
     sensors = parent.task.sensors if parent else Sensors(file.quantity, 8)
@@ -156,6 +158,8 @@ def train(
         report(training.progress_line(record, recipe))
     scores = _held_out_scores(network, test)
     about["provenance"] = storage.provenance(where)
-    TrainedModel(network, guard, about, {"held_out_rel_l2": scores}).save(folder)
-    checkpoint.unlink()
+    if distributed.is_main():
+        TrainedModel(network, guard, about, {"held_out_rel_l2": scores}).save(folder)
+        checkpoint.unlink()
+    distributed.wait()
     return scores

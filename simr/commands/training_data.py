@@ -8,9 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from simr import (
-    spectral,
-)
+from simr import spectral
 from simr.commands import common
 from simr.errors import require
 from simr.files import FieldFile
@@ -51,7 +49,10 @@ class FileFields:
     augment: Callable[[Tensor, Generator], Tensor] | None = None
 
     def __post_init__(self) -> None:
-        fits = len(self.places) * self.task.channels * math.prod(self.file.shape) <= _IN_MEMORY
+        # On a GPU, float32 fields may take a quarter of the free memory.
+        room = torch.cuda.mem_get_info(self.device)[0] // 16 if self.device.type == "cuda" else 0
+        values = len(self.places) * self.task.channels * math.prod(self.file.shape)
+        fits = values <= max(room, _IN_MEMORY)
         self.kept = self._read(self.places) if fits else None
 
     def __len__(self) -> int:
@@ -59,8 +60,8 @@ class FileFields:
 
     def _read(self, places: Tensor) -> Tensor:
         rows, columns = self.task.domain.shape
-        fields = [self.file.read(i, i + 1)[..., :rows, :columns].float() for i in places.tolist()]
-        return torch.cat(fields).to(self.device)
+        fields = (self.file.read(i, i + 1)[..., :rows, :columns] for i in places.tolist())
+        return torch.cat([field.to(self.device, torch.float32) for field in fields])
 
     def __call__(self, index: Tensor, generator: Generator) -> Tensor:
         fields = self._read(self.places[index.cpu()]) if self.kept is None else self.kept[index]
@@ -95,11 +96,11 @@ def augmentation(task: Task, shifts: str) -> Callable[[Tensor, Generator], Tenso
         steps = torch.randint(
             2**20, (len(fields), len(axes)), generator=generator, device=fields.device
         )
-        return (
-            torch.stack([f.roll(s, axes) for f, s in zip(fields, steps.tolist(), strict=True)])
-            if axes
-            else fields
-        )
+        for axis, step in zip(axes, steps.T, strict=True):
+            size = fields.shape[axis]
+            source = (torch.arange(size, device=fields.device) - step[:, None, None, None]) % size
+            fields = fields.take_along_dim(source.movedim(-1, axis), axis)
+        return fields
 
     return augment
 

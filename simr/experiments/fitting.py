@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from simr import label_free, losses, models, spectral
+from simr import distributed, label_free, losses, models, spectral
 from simr.data import SimulatedFields
 from simr.experiments.settings import Labels, Run, Windows
 from simr.experiments.workspace import Workspace
@@ -102,7 +102,8 @@ def _loop(
     history = []
     for record in train(model, *objectives, recipe, checkpoint, monitor):
         history.append(record)
-        print(f"{run.name}, {progress_line(record, recipe)}", flush=True)
+        if distributed.is_main():
+            print(f"{run.name}, {progress_line(record, recipe)}", flush=True)
     return history
 
 
@@ -167,6 +168,8 @@ def _fit_with_labels(
 def fit(space: Workspace, run: Run) -> TrainedModel:
     """A run's model. It is trained, or its training resumed, unless it is up to date."""
     if not space.has_model(run):
+        if run.recipe:
+            distributed.join(space.device)
         seed = run.recipe.seed if run.recipe else 0
         model = models.build(run.architecture, run.task, seed, **run.options).to(space.device)
         record: dict[str, Any] = {
@@ -181,5 +184,8 @@ def fit(space: Workspace, run: Run) -> TrainedModel:
         elif run.windows:
             guard, histories = _fit_without_labels(space, run, model)
         half = run.ships and space.profile != "paper"
-        TrainedModel(model, guard, record | histories).save(space.model_folder(run), half)
+        if distributed.is_main() or not run.recipe:
+            TrainedModel(model, guard, record | histories).save(space.model_folder(run), half)
+        if run.recipe:
+            distributed.wait()
     return TrainedModel.load(space.model_folder(run), space.device)

@@ -8,7 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from simr import evaluation, metrics, models, reconstruction, solver, spectral, storage, trained
+from simr import (
+    devices,
+    evaluation,
+    metrics,
+    models,
+    reconstruction,
+    solver,
+    spectral,
+    storage,
+    trained,
+)
 from simr.data import Snapshots
 from simr.errors import require
 from simr.evaluation import Arrays, Bundle, noisy_readings
@@ -114,7 +124,8 @@ def evaluate(space: Workspace, run: Run) -> Bundle:
             f"{run.name} is not trained; run train.ipynb first",
         )
         model = fit(space, run)
-        arrays, cost = _measure(space, run, model.network)
+        with devices.reused_memory():
+            arrays, cost = _measure(space, run, model.network)
         model.scores = {
             name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]
         }

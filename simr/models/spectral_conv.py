@@ -98,4 +98,4 @@ class FourierBlock(nn.Module):
         self.bypass = conv(width, width, 1)
 
     def forward(self, field: Tensor) -> Tensor:
-        return F.gelu(self.spectral(field) + self.bypass(field))
+        return F.gelu(self.bypass(field).add_(self.spectral(field)))
