@@ -1,7 +1,4 @@
-"""Time and peak memory of the commands on large files: python benchmarks/commands.py
-
-Each line is one whole command, start-up included. Run it on an idle machine.
-"""
+"""Time and peak memory of whole commands, start-up included."""
 
 import os
 import subprocess
@@ -9,7 +6,17 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from statistics import median
+from unittest.mock import patch
 
+import torch
+
+import simr
+from benchmarks import work
+from benchmarks.timing import peak_bytes, record
+from simr import solver, spectral
+
+DATA_SET = "simulate -o data.npy --snapshots 1001"
 SET_UP = """
 import numpy as np, simr
 readings, fields = simr.Benchmark("re40").arrays("test")
@@ -22,23 +29,44 @@ for count in (10_000, 100_000):
 """
 
 
-def measure(line: str) -> None:
-    """Run one simr command, and print its elapsed time and its peak resident memory."""
+def _once(line: str) -> tuple[float, int]:
     start = time.perf_counter()
     command = [sys.executable, "-m", "simr", *line.split()]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"simr {line} failed")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{time.perf_counter() - start:6.1f} s {megabytes:6.0f} MB  simr {line}", flush=True)
+    assert not status, f"simr {line} failed"
+    return time.perf_counter() - start, peak_bytes(usage)
 
 
-with tempfile.TemporaryDirectory() as folder, chdir(folder):
-    # A child inherits its parent's peak, so this process never loads the data itself.
-    subprocess.run([sys.executable, "-c", SET_UP], check=True)
-    measure("--help")
-    measure("reconstruct thousand.npy -o fine.npy --model re40-sensornet")
+def _data_set_work(device: torch.device) -> dict[str, float]:
+    """The solver's work for the data set, from the steps that it takes."""
+    with patch.object(solver, "integrate", wraps=solver.integrate) as integrate:
+        simr.simulate("counted.npy", snapshots=1001, device=str(device))
+    calls = [(call.args[1], call.args[3]) for call in integrate.call_args_list]
+    return {
+        key: sum(len(m) * steps * work.solver_step(spectral.limit_of(m))[key] for m, steps in calls)
+        for key in ("operations", "bytes")
+    }
+
+
+def main(device: torch.device) -> None:
+    """Run each command three times, in a scratch folder."""
+    on = "" if device.type == "cpu" else f" --device {device}"
+    lines = [
+        "--help",
+        DATA_SET + on,
+        f"reconstruct thousand.npy -o a.npy --model re40-sensornet{on}",
+    ]
     for count in (10_000, 100_000):
-        measure(f"sample {count}.npy -o readings-{count}.npy --like small")
-        measure(f"reconstruct readings-{count}.npy -o fine-{count}.nc --model small")
-        measure(f"score fine-{count}.nc {count}.npy")
+        lines += [
+            f"sample {count}.npy -o coarse.npy --like small",
+            f"reconstruct coarse.npy -o {count}.nc --model small{on}",
+            f"score {count}.nc {count}.npy",
+        ]
+    rows = {}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        subprocess.run([sys.executable, "-c", SET_UP], check=True)
+        for line in lines:
+            seconds, peaks = zip(*(_once(line) for _ in range(3)), strict=True)
+            rows[line] = {"seconds": median(seconds), "peak_bytes": max(peaks)}
+        needed = _data_set_work(device)
+    record("commands", {"rows": rows, "data_set": needed | rows[DATA_SET + on]}, device)

@@ -137,11 +137,3 @@ def ensemble_scores(members: Tensor, truth: Tensor, task: Task) -> Arrays:
         "enstrophy": metrics.spectra(members, quantity)[1].mean(0),
         "true_enstrophy": metrics.spectra(truth, quantity)[1],
     }
-
-
-def paired_interval(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
-    """The mean of first − second over independent samples, and its 95% bootstrap interval."""
-    difference = first - second
-    means = np.random.default_rng(0).choice(difference, (4000, len(difference))).mean(1)
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(difference.mean()), float(low), float(high)

@@ -5,6 +5,7 @@ import os
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from IPython.core.getipython import get_ipython
 from IPython.display import HTML
@@ -12,6 +13,7 @@ from IPython.display import HTML
 from simr.errors import require
 from simr.evaluation import Bundle
 from simr.experiments.presets import check_profile
+from simr.experiments.trials import SEEDS
 from simr.plots import style
 
 
@@ -88,6 +90,10 @@ class Results:
     def methods(self, flow: str, *names: str) -> dict[str, Bundle]:
         """The bundles `<flow>-<name>`, by their labels."""
         return {style.label(f"{flow}-{name}"): self[f"{flow}-{name}"] for name in names}
+
+    def seeds(self, name: str, key: str = "fresh_rel_l2") -> np.ndarray:
+        """An array of a run's bundle, and of its repeats with other seeds, on a first axis."""
+        return np.stack([self[name + f"+seed={seed}" * bool(seed)][key] for seed in SEEDS])
 
     def table(self, frame: pd.DataFrame, caption: str, named: bool = True) -> HTML:
         """A table under a caption, which names the profile if `named`."""

@@ -11,8 +11,10 @@ from typing import Any
 
 from simr import distributed, storage, trained
 from simr.errors import SimrError, require
-from simr.experiments import presets, scoring, studies
+from simr.evaluation import Bundle
+from simr.experiments import presets, scoring, studies, truths
 from simr.experiments.workspace import Workspace
+from simr.plots import fields, style
 
 COMPUTE = ("simulate", "train", "evaluate", "assimilate")
 #: Each figure notebook, and the parts whose bundles it reads. The first is its own.
@@ -23,6 +25,11 @@ FIGURES = {
     "simr-no-cases": ["simr-no"],
     "picnn-results": ["picnn"],
     "comparison-results": ["comparison", "simr-no", "picnn"],
+    "trial-ranking": ["claims", "simr-no"],
+    "trial-design": ["claims", "simr-no"],
+    "trial-spectra": ["claims", "simr-no"],
+    "trial-protocol": ["claims", "simr-no"],
+    "trial-picnn": ["claims", "picnn"],
     "sensornet-vorticity": ["sensornet", "simr-no"],
     "sensornet-ensembles": ["sensornet", "simr-no"],
     "sensornet-velocity": ["sensornet", "simr-no", "picnn"],
@@ -92,12 +99,16 @@ def _pending(
     data = {name for run in untrained.values() for name in run.training_data}
     data |= {f"{run.flow_name}-fresh" for run in stale.values()}
     flows = {run.flow_name for run in runs.values() if run.part in wanted} & {*presets.TASKS}
-    truths = [
+    stale_flows = [
         f"{f}-truth"
         for f in sorted(flows)
-        if not space.has_bundle(f"{f}-truth", scoring.truth_fingerprint(space, f))
+        if not space.has_bundle(f"{f}-truth", truths.fingerprint(space, f))
     ]
-    yield "simulate", "data", [name for name in sorted(data) if not space.has_data(name)] + truths
+    yield (
+        "simulate",
+        "data",
+        [name for name in sorted(data) if not space.has_data(name)] + stale_flows,
+    )
     yield "train", "run", list(untrained)
     yield "evaluate", "run", list(stale)
     chosen = [study for name, study in space.studies.items() if {name, "assimilation"} & wanted]
@@ -162,7 +173,7 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
     require(profile != "smoke", "the smoke profile is never a result")
     space, clone = Workspace(profile, root), checkout()
     current = {name: scoring.run_fingerprint(space, run) for name, run in space.runs.items()}
-    current |= {f"{flow}-truth": scoring.truth_fingerprint(space, flow) for flow in presets.TASKS}
+    current |= {f"{flow}-truth": truths.fingerprint(space, flow) for flow in presets.TASKS}
     current |= {name: studies.fingerprint(study) for name, study in space.studies.items()}
     done = [name for name, fingerprint in current.items() if space.has_bundle(name, fingerprint)]
     require(
@@ -179,4 +190,19 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
         for file, target in copies.items():
             with storage.atomic(target / file.name) as scratch:
                 shutil.copyfile(file, scratch)
+    if profile == "laptop":
+        _draw_overview(clone / "book")
     return done
+
+
+def _draw_overview(book: Path) -> None:
+    """The picture on the first page and in the README, from the book's bundles."""
+
+    def load(name: str) -> Bundle:
+        return Bundle.load(book / f"results/laptop/{name}.safetensors")
+
+    rows = []
+    for flow, paper in {"re40": "simr-no", "re34": "picnn"}.items():
+        names = (f"{flow}-{method}" for method in ("aligned-bicubic", paper, "sensornet"))
+        rows.append((load(f"{flow}-truth"), {style.label(name): load(name) for name in names}))
+    style.save(fields.overview(rows, "laptop profile"), book / "static/overview.png")

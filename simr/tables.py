@@ -1,10 +1,13 @@
 """Bundles into tables. Bundles come as a mapping from a method's label to its bundle."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
+import numpy as np
 import pandas as pd
 
-from simr.evaluation import Bundles, paired_interval
+from simr.evaluation import Bundle, Bundles
+from simr.intervals import paired_interval
 
 _SCORES = {"rel_l2": "relative L2", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
 
@@ -23,18 +26,51 @@ def scores(bundles: Bundles) -> pd.DataFrame:
     )
 
 
-def paired(bundles: Bundles, reference: str, key: str = "rel_l2") -> pd.DataFrame:
+def paired(bundles: Bundles, reference: str) -> pd.DataFrame:
     """The reference's mean error minus each other method's, with a paired 95% interval."""
     titles = (f"error of {reference} minus this", "95% from", "to")
     return _rows(
         {
             name: dict(
-                zip(titles, paired_interval(bundles[reference][key], bundle[key]), strict=True)
+                zip(
+                    titles,
+                    paired_interval(bundles[reference]["rel_l2"], bundle["rel_l2"]),
+                    strict=True,
+                )
             )
             for name, bundle in bundles.items()
             if name != reference
         }
     )
+
+
+def differences(
+    pairs: Mapping[str, tuple[np.ndarray, np.ndarray]], per_trajectory: int
+) -> pd.DataFrame:
+    """For each pair of errors `([seed,] field)`: the first's mean, and its gap to the second."""
+    titles = ("error", "difference", "95% from", "to")
+    return _rows(
+        {
+            name: dict(zip(titles, (a.mean(), *paired_interval(a, b, per_trajectory)), strict=True))
+            for name, (a, b) in pairs.items()
+        }
+    )
+
+
+def checkpoints(bundles: Bundles) -> pd.DataFrame:
+    """The epoch that each set would choose, and how much lower the test set's own choice looks."""
+
+    def row(bundle: Bundle) -> dict[str, object]:
+        history = bundle.info["training"]["history"]
+        fair, peeking = (min(history, key=itemgetter(key)) for key in ("validation", "test"))
+        return {
+            "epochs": len(history),
+            "chosen by validation": fair["epoch"],
+            "chosen by test": peeking["epoch"],
+            "rms test error lower by, %": 100 * (1 - (peeking["test"] / fair["test"]) ** 0.5),
+        }
+
+    return _rows({name: row(bundle) for name, bundle in bundles.items()})
 
 
 def errors(bundles: Bundles, published: Mapping[str, Sequence[float]]) -> pd.DataFrame:

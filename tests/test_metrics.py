@@ -7,7 +7,7 @@ from helpers import mesh, relative
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simr import evaluation, metrics
+from simr import metrics
 
 
 def test_scores_worked_by_hand():
@@ -77,11 +77,3 @@ def test_coverage_uses_weibull_quantiles():
         metrics.covered(members, truth), (low <= truth.numpy()) & (truth.numpy() <= high)
     )
     assert metrics.covered(members, truth).double().mean() == pytest.approx(0.9, abs=0.015)
-
-
-def test_a_paired_interval_ignores_what_the_samples_share():
-    rng = np.random.default_rng(1)
-    shared, own = 10 * rng.normal(size=400), rng.normal(size=400)
-    mean, low, high = evaluation.paired_interval(shared + own + 1, shared)
-    assert mean == pytest.approx(1 + own.mean())
-    assert high - low == pytest.approx(2 * 1.96 * own.std() / 20, rel=0.1)

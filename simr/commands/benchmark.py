@@ -179,7 +179,7 @@ class Benchmark:
             "means": curves.mean_errors(bundles, caption),
             "distributions": curves.error_boxes(bundles, caption),
             "spectra": curves.spectra(bundles, truth, caption),
-            "wavenumbers": curves.by_wavenumber(bundles, caption),
+            "wavenumbers": curves.by_wavenumber(bundles, truth, caption),
             "case": fields.case_study(bundles, truth, case, caption),
         }
         return Comparison(tables.scores(bundles).join(tables.paired(bundles, name)), figures, own)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from simr.errors import require
+from simr.experiments import trials
 from simr.experiments.settings import DataSet, Labels, Run, Study, Windows
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
@@ -32,11 +33,6 @@ RESIDUAL_LIMIT = 30
 SENSOR_WEIGHT = 1e5 / 61**2
 
 FOUR = ("fno", "edsr", "lapsrn", "simr-no")
-SEEDS = (0, 1, 2)
-#: These bracket the Reynolds number of 40 that is assumed for the SIMR-NO paper.
-OTHER_REYNOLDS = (35, 70)
-#: The fine grids and strides on which the four networks run without having been trained there.
-UNSEEN = ((96, 12), (192, 24), (256, 32), (128, 8))
 INTERPOLATORS = ("bilinear", "bicubic", "aligned-bicubic", "fourier", "divergence-free")
 #: Narrower, never shallower. Left out, an option has its published value.
 NARROW: dict[str, dict[str, Any]] = {
@@ -83,7 +79,7 @@ def data_sets(profile: str) -> dict[str, DataSet]:
             RE34_FLOW, Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0)
         ),
     }
-    for reynolds in OTHER_REYNOLDS:
+    for reynolds in trials.OTHER_REYNOLDS:
         for split, count in {"training": 800, "validation": 200, "fresh": 400}.items():
             sampling = replace(sets[f"re40-{split}"].sampling, count=count)
             sets[f"re{reynolds}-{split}"] = DataSet(Flow(float(reynolds)), sampling)
@@ -259,62 +255,6 @@ def _label_free_sensornet() -> list[Run]:
     ]
 
 
-def _claims(known: dict[str, Run]) -> list[Run]:
-    """Each run changes one thing in a run of the two papers' chapters."""
-
-    def variant(name: str, suffix: str, **options: Any) -> Run:
-        run = known[name]
-        options = run.options | options
-        return replace(run, name=name + suffix, part="claims", options=options, ships=False)
-
-    def sensed(name: str, suffix: str, **changes: Any) -> Run:
-        task = replace(RE40, sensors=replace(RE40.sensors, **changes))
-        return replace(variant(f"re40-{name}", suffix), task=task)
-
-    def at(name: str, reynolds: int) -> Run:
-        run, task = variant(f"re40-{name}", ""), replace(RE40, flow=Flow(float(reynolds)))
-        labels = run.labels and replace(run.labels, data=f"re{reynolds}-training")
-        return replace(run, name=f"re{reynolds}-{name}", task=task, labels=labels)
-
-    def without_physics(name: str) -> Run:
-        run = variant(name, "-sensors-only")
-        return replace(run, windows=run.windows and replace(run.windows, loss="sensors"))
-
-    sizes = known["re40-simr-no"].options or {"widths": (64, 80), "modes": (16, 32)}
-    # Six and five blocks on the fine grid come closest to two stages in weights and operations.
-    one_stage = {key: sizes[key][1:] for key in ("widths", "modes")}
-    one_stage |= {"fourier_blocks": (6,), "local_blocks": (5,)}
-    ablations: dict[str, dict[str, Any]] = {
-        "no-gate": {"gated": False},
-        "one-stage": one_stage,
-        "no-local": {"local_blocks": (0, 0)},
-        "no-head": {"head": 0},
-        "no-position": {"positional": False},
-    }
-    repeated, rivals = (
-        [*(f"re40-{name}" for name in FOUR), "re34-picnn"],
-        ("bicubic", "lapsrn", "simr-no"),
-    )
-    # A rate that stays high, and many checkpoints, give a choice among them room to matter.
-    stepped = variant("re40-fno", "-stepped")
-    if stepped.recipe and not stepped.recipe.halve_every:
-        stepped = replace(
-            stepped, recipe=replace(stepped.recipe, epochs=60, steps=40, halve_every=16)
-        )
-    return [
-        *(variant(name, "").changed(seed=seed) for name in repeated for seed in SEEDS[1:]),
-        *(variant("re40-simr-no", f"-{name}", **change) for name, change in ablations.items()),
-        *(variant(f"re40-{name}", "-position", positional=True) for name in FOUR[:3]),
-        *(variant(f"re40-{name}", "-aligned", aligned=True) for name in FOUR),
-        sensed("bicubic", "-centred", offset=8),
-        *(sensed(name, f"-{rule}", rule=rule) for rule in ("block", "cut") for name in rivals),
-        *(at(name, reynolds) for reynolds in OTHER_REYNOLDS for name in rivals),
-        stepped,
-        without_physics("re34-picnn"),
-        without_physics("re34-srcnn"),
-    ]
-
-
 def _tiny(run: Run) -> Run:
     """The same code path in a second or two."""
 
@@ -335,7 +275,7 @@ def runs(profile: str) -> dict[str, Run]:
     """The runs of a profile, in the order of the book."""
     check_profile(profile)
     every = [*_simr_no(profile), *_picnn(profile), *_sensornet(profile), *_label_free_sensornet()]
-    every += _claims({run.name: run for run in every})
+    every += trials.runs({run.name: run for run in every})
     return {run.name: _tiny(run) if profile == "smoke" else run for run in every}
 
 

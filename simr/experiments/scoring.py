@@ -1,4 +1,4 @@
-"""From a trained run, or a data set, to its bundle."""
+"""From a trained run to its bundle."""
 
 import time
 from dataclasses import asdict
@@ -14,22 +14,20 @@ from simr import (
     metrics,
     models,
     reconstruction,
-    solver,
-    spectral,
     storage,
     trained,
 )
 from simr.data import Snapshots
 from simr.errors import require
 from simr.evaluation import Arrays, Bundle, noisy_readings
-from simr.experiments import presets
+from simr.experiments import presets, trials
 from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
 from simr.experiments.workspace import Workspace
 from simr.models import Model
 from simr.models.cost import operations
 from simr.sensors import Domain, Sensors, Task
-from simr.simulation import Window, in_batches
+from simr.simulation import Window
 
 MEMBERS = 32
 
@@ -57,7 +55,7 @@ def _is_published(run: Run) -> bool:
 def _on_unseen_grids(network: Model, modes: Tensor) -> Tensor:
     """The errors `(grid, field)` of the same weights, with every layer run on another grid."""
     errors = []
-    for size, stride in presets.UNSEEN:
+    for size, stride in trials.UNSEEN:
         task = Task(Domain((size, size)), Sensors("vorticity", stride), network.task.flow)
         moved = models.build(network.architecture, task, **network.options)
         moved.load_state_dict(network.state_dict())
@@ -111,7 +109,7 @@ def _measure(space: Workspace, run: Run, network: Model) -> tuple[Arrays, dict[s
 def run_fingerprint(space: Workspace, run: Run) -> str:
     """A hash of every setting that a run's bundle depends on."""
     fresh = asdict(space.data_sets[f"{run.flow_name}-fresh"])
-    grids = presets.UNSEEN if _is_published(run) else ()
+    grids = trials.UNSEEN if _is_published(run) else ()
     return storage.digest([space.fingerprint(run), space.cases(run.flow_name), fresh, *grids])
 
 
@@ -144,55 +142,3 @@ def evaluate(space: Workspace, run: Run) -> Bundle:
         info |= {"cost": cost, "training": model.training, "options": model.network.options}
         Bundle(arrays, info | {"provenance": space.provenance()}).save(path)
     return Bundle.load(path)
-
-
-def truth_fingerprint(space: Workspace, flow_name: str) -> str:
-    """A hash of every setting that a flow's own bundle depends on."""
-    sets = [
-        asdict(space.data_sets[f"{flow_name}-{split}"])
-        for split in ("training", "validation", "fresh")
-    ]
-    return storage.digest([sets, space.cases(flow_name)])
-
-
-def describe_flow(space: Workspace, flow_name: str) -> Bundle:
-    """The bundle `<flow>-truth`: the test set's true fields, and statistics of every split."""
-    name, fingerprint = f"{flow_name}-truth", truth_fingerprint(space, flow_name)
-    if not space.has_bundle(name, fingerprint):
-        task, test, cases = (
-            presets.TASKS[flow_name],
-            space.test_set(flow_name),
-            space.cases(flow_name),
-        )
-        arrays = evaluation.describe_truth(test.modes, task, cases)
-        splits = {s: space.data(f"{flow_name}-{s}") for s in ("training", "validation", "fresh")}
-        for split, snapshots in (splits | {"test": test}).items():
-            arrays[f"budget/{split}"] = test.flow.budget(snapshots.modes)
-            unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
-            unit = torch.nn.functional.normalize(unit - unit.mean(0))
-            arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
-        states = [spectral.with_limit(splits["validation"].modes.to(space.device), 15)]
-        for _ in range(min(100, round(splits["validation"].sampling.spin_up))):
-            states.append(
-                in_batches(
-                    partial(solver.evolve, test.flow, time=1.0, courant=solver.STABLE), states[-1]
-                )
-            )
-        budget = test.flow.budget(torch.stack(states, 1))
-        arrays["budget/continued"], arrays["budget/examples"] = budget.mean(1), budget[:, :3]
-        centred = [state - state.mean(0) for state in states]
-        overlap = [
-            (spectral.mean_square(centred[0] + s) - spectral.mean_square(centred[0] - s)).mean()
-            for s in centred
-        ]
-        arrays["autocorrelation"] = torch.stack(overlap) / overlap[0]
-        sampling = {
-            split: asdict(snapshots.sampling)
-            for split, snapshots in (splits | {"test": test}).items()
-        }
-        made = storage.describe(space.data_file(f"{flow_name}-training"), "data set")["provenance"]
-        info = {"name": name, "fingerprint": fingerprint, "cases": cases, "sampling": sampling}
-        Bundle(arrays, info | {"flow": asdict(test.flow), "provenance": made}).save(
-            space.bundle_file(name)
-        )
-    return Bundle.load(space.bundle_file(name))

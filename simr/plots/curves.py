@@ -109,16 +109,20 @@ def spectra(bundles: Bundles, truth: Bundle, source: str, case: int | None = Non
     return figure
 
 
-def by_wavenumber(bundles: Bundles, source: str, limit: int = 30) -> Figure:
-    """The error in each shell relative to the truth in it, and the coherence with the truth."""
-    figure, axes = style.plate(1, 2, (9, 3.8), source)
+def by_wavenumber(bundles: Bundles, truth: Bundle, source: str, limit: int = 30) -> Figure:
+    """In each shell: the energy over the truth's, the relative error, and the coherence."""
+    figure, axes = style.plate(1, 3, (10.5, 3.9), source)
     k = np.arange(1, limit + 1)
     for name, bundle in bundles.items():
-        axes[0].semilogy(k, bundle["error_by_wavenumber"][k], **style.line(name))
-        axes[1].plot(k, bundle["coherence"][k], **style.line(name))
-    axes[0].axhline(1, color="black", linewidth=0.6)
-    axes[0].set(xlabel="wavenumber k", ylabel="relative error in the shell")
-    axes[1].set(xlabel="wavenumber k", ylabel="coherence with the truth", ylim=(-0.1, 1.03))
+        axes[0].semilogy(k, bundle["energy"][k] / truth["energy"][k], **style.line(name))
+        axes[1].semilogy(k, bundle["error_by_wavenumber"][k], **style.line(name))
+        axes[2].plot(k, bundle["coherence"][k], **style.line(name))
+    axes[0].axhspan(0.5, 2, color="#EEEEEE", zorder=0)
+    titles = ("energy over the truth's", "relative error in the shell", "coherence with the truth")
+    for panel, title in zip(axes, titles, strict=True):
+        panel.axhline(1, color="black", linewidth=0.6)
+        panel.set(xlabel="wavenumber k", ylabel=title)
+    axes[2].set_ylim(-0.1, 1.03)
     style.legend(figure, axes[0])
     return figure
 

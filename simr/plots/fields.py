@@ -12,6 +12,8 @@ from simr.evaluation import Bundle, Bundles
 from simr.files import Grid
 from simr.plots import style
 
+SIGNED, UNSIGNED = "RdBu_r", "magma"
+
 
 def show(axes: Axes, field: np.ndarray, title: str, top: float, signed: bool = True) -> Any:
     """One panel, with x to the right and y upwards."""
@@ -22,8 +24,13 @@ def show(axes: Axes, field: np.ndarray, title: str, top: float, signed: bool = T
         fontsize=9,
     )
     return axes.imshow(
-        field, origin="lower", cmap="RdBu_r" if signed else "magma", vmin=-top * signed, vmax=top
+        field, origin="lower", cmap=SIGNED if signed else UNSIGNED, vmin=-top * signed, vmax=top
     )
+
+
+def shown_name(field: np.ndarray) -> str:
+    """What a picture of a field's first channel shows."""
+    return "vorticity ω" if len(field) == 1 else "velocity u"
 
 
 def gallery(rows: Sequence[Mapping[str, np.ndarray]], name: str, source: str) -> Figure:
@@ -63,10 +70,25 @@ def case_study(bundles: Bundles, truth: Bundle, case: int, source: str) -> Figur
         error = show(
             axes[1, column], errors[name], f"error {relative:.1%}", error_top, signed=False
         )
-    figure.colorbar(
-        image, ax=axes[0], label="vorticity ω" if len(true) == 1 else "velocity u", shrink=0.85
-    )
+    figure.colorbar(image, ax=axes[0], label=shown_name(true), shrink=0.85)
     figure.colorbar(error, ax=axes[1], label="absolute error", shrink=0.85, extend="max")
+    return figure
+
+
+def overview(rows: Sequence[tuple[Bundle, Bundles]], source: str) -> Figure:
+    """For each truth and its methods: the middle case's readings, reconstructions and truth."""
+    figure, axes = style.plate(len(rows), 5, (9.4, 2.15 * len(rows) + 0.2), source)
+    for panels, (truth, bundles) in zip(axes, rows, strict=True):
+        case = len(truth["case_fields"]) // 2
+        true, readings = truth["case_fields"][case], truth["case_readings"][case]
+        top, size = float(np.abs(true[0]).max()), readings.shape[-1]
+        show(panels[0], readings[0], f"{size}×{size} readings", top)
+        for panel, (name, bundle) in zip(panels[1:], bundles.items(), strict=False):
+            field = bundle["case_fields"][case]
+            show(panel, field[0], name, top)
+            panel.set_xlabel(f"error {np.linalg.norm(field - true) / np.linalg.norm(true):.1%}")
+        image = show(panels[-1], true[0], "Truth", top)
+        figure.colorbar(image, ax=panels, label=shown_name(true), shrink=0.9)
     return figure
 
 
@@ -113,12 +135,12 @@ def save_reconstruction(
     for channel, name in enumerate("uv" if quantity == "velocity" else [quantity]):
         field = panels["reconstruction"][channel]
         top = np.abs(field).max()
-        signed = {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
+        signed = {"cmap": SIGNED, "vmin": -top, "vmax": top}
         scale = (
             signed if field.min() < 0 < field.max() else {"vmin": field.min(), "vmax": field.max()}
         )
         for panel, (title, values) in zip(axes[channel], panels.items(), strict=True):
-            colours = {"cmap": "magma"} if title.startswith("spread") else scale
+            colours = {"cmap": UNSIGNED} if title.startswith("spread") else scale
             figure.colorbar(
                 panel.imshow(values[channel], origin="lower", extent=extent, **colours), label=name
             )

@@ -33,6 +33,14 @@ _VARIANTS = {
     "800-plain": "800 fields, no augmentation",
     "few": "few labels",
     "few-residual": "few labels + residual",
+    "no-gate": "no gate",
+    "one-stage": "one stage",
+    "no-local": "no local blocks",
+    "no-head": "no head",
+    "no-position": "no positional features",
+    "position": "positional features",
+    "aligned": "aligned input",
+    "sensors-only": "sensor loss alone",
 }
 
 

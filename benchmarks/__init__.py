@@ -1,0 +1,1 @@
+"""Timings beside the peers. The book's page on speed shows their figures."""
