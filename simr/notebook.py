@@ -91,9 +91,13 @@ class Results:
         """The bundles `<flow>-<name>`, by their labels."""
         return {style.label(f"{flow}-{name}"): self[f"{flow}-{name}"] for name in names}
 
+    def repeats(self, name: str) -> list[Bundle]:
+        """A run's bundle, and those of its repeats with other seeds."""
+        return [self[name + f"+seed={seed}" * bool(seed)] for seed in SEEDS]
+
     def seeds(self, name: str, key: str = "fresh_rel_l2") -> np.ndarray:
-        """An array of a run's bundle, and of its repeats with other seeds, on a first axis."""
-        return np.stack([self[name + f"+seed={seed}" * bool(seed)][key] for seed in SEEDS])
+        """One array of each of the `repeats`, on a first axis."""
+        return np.stack([bundle[key] for bundle in self.repeats(name)])
 
     def table(self, frame: pd.DataFrame, caption: str, named: bool = True) -> HTML:
         """A table under a caption, which names the profile if `named`."""

@@ -22,7 +22,8 @@ from torch import Tensor
 
 from simr.errors import SimrError, require
 
-FORMAT_VERSION = 1
+#: Version 2 adds the sensors' rule and some options to a card. Where absent, they are the defaults.
+FORMAT_VERSION = 2
 ASSETS = Path(__file__).parent / "assets"
 
 

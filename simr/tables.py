@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from simr.evaluation import Bundle, Bundles
-from simr.intervals import paired_interval
+from simr.intervals import paired_interval, seed_tolerance
 
-_SCORES = {"rel_l2": "relative L2", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
+SCORES = {"rel_l2": "relative L2", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
 
 
 def _rows(rows: Mapping[str, Mapping[str, object]]) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def scores(bundles: Bundles) -> pd.DataFrame:
     """The mean of each score over the test set."""
     return _rows(
         {
-            name: {title: b[key].mean() for key, title in _SCORES.items()}
+            name: {title: b[key].mean() for key, title in SCORES.items()}
             for name, b in bundles.items()
         }
     )
@@ -53,6 +53,38 @@ def differences(
         {
             name: dict(zip(titles, (a.mean(), *paired_interval(a, b, per_trajectory)), strict=True))
             for name, (a, b) in pairs.items()
+        }
+    )
+
+
+def reach(repeats: Mapping[str, Sequence[Bundle]], truth: Bundle) -> pd.DataFrame:
+    """The last shell before each of three tests first fails, for each bundle of a method."""
+
+    def last(bundle: Bundle) -> list[int]:
+        ratio = bundle["energy"] / truth["energy"]
+        passed = [(ratio > 0.5) & (ratio < 2), bundle["error_by_wavenumber"] < 1]
+        passed.append(bundle["coherence"] > 0.5)
+        return [int(np.cumprod(shells[1:]).sum()) for shells in passed]
+
+    titles = ("energy within a factor of two", "error below 1", "coherence above ½")
+    listed = {
+        name: [", ".join(map(str, shells)) for shells in zip(*map(last, bundles), strict=True)]
+        for name, bundles in repeats.items()
+    }
+    return pd.DataFrame.from_dict(listed, orient="index", columns=titles)
+
+
+def agreement(seeds: Mapping[str, np.ndarray], rerun: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """A rerun's errors beside the book's `(seed, field)`, whose first seed it repeats."""
+    return _rows(
+        {
+            name: {
+                "book": errors[0].mean(),
+                "rerun": rerun[name].mean(),
+                "difference": rerun[name].mean() - errors[0].mean(),
+                "tolerance": seed_tolerance(errors),
+            }
+            for name, errors in seeds.items()
         }
     )
 
@@ -93,7 +125,7 @@ def case(
 ) -> pd.DataFrame:
     """The scores of one case study, each followed by the published one."""
     rows = {}
-    for key, title in _SCORES.items():
+    for key, title in SCORES.items():
         rows[title] = {
             name: bundle[key][bundle.info["cases"][number]] for name, bundle in bundles.items()
         }

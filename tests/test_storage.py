@@ -1,8 +1,14 @@
+from pathlib import Path
+
 import pytest
 import torch
+from helpers import relative
 
 from simr import storage
+from simr.data import Snapshots
 from simr.errors import SimrError
+from simr.evaluation import Bundle
+from simr.trained import TrainedModel
 
 
 def test_files_of_another_kind_a_later_version_or_cut_short_are_refused(tmp_path, monkeypatch):
@@ -12,7 +18,7 @@ def test_files_of_another_kind_a_later_version_or_cut_short_are_refused(tmp_path
     assert arrays["a"].tolist() == list(range(100)) and info == {
         "note": "ω",
         "kind": "bundle",
-        "version": 1,
+        "version": 2,
     }
     with pytest.raises(SimrError, match="not a simr data set"):
         storage.load(path, "data set")
@@ -22,3 +28,14 @@ def test_files_of_another_kind_a_later_version_or_cut_short_are_refused(tmp_path
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-8])
     with pytest.raises(SimrError, match="truncated"):
         storage.load(tmp_path / "cut", "bundle")
+
+
+@pytest.mark.parametrize("name", ["fno", "edsr", "lapsrn", "simr-no", "picnn", "sensornet"])
+def test_files_of_version_1_give_the_fields_that_they_gave_then(name):
+    """Release 0.1.0 wrote this folder: a data set, tiny models, and a bundle of their outputs."""
+    folder = Path(__file__).parent / "data/version-1"
+    outputs = Bundle.load(folder / "outputs.safetensors")
+    network = TrainedModel.load(folder / name).network
+    truth = network.task.fields(Snapshots.load(folder / "data.safetensors").modes)
+    assert outputs.info["version"] == 1 and relative(truth, outputs["truth"]) < 1e-6
+    assert relative(network(network.task.observe(truth)), outputs[name]) < 1e-5

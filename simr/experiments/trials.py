@@ -14,6 +14,14 @@ OTHER_REYNOLDS = (35, 70)
 UNSEEN = ((96, 12), (192, 24), (256, 32), (128, 8))
 #: Interpolation and the paper's best two networks, which are repeated on other data.
 RIVALS = ("bicubic", "lapsrn", "simr-no")
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no-gate": {"gated": False},
+    # With the second stage's width and modes, this comes closest in weights and operations.
+    "one-stage": {"fourier_blocks": (6,), "local_blocks": (5,)},
+    "no-local": {"local_blocks": (0, 0)},
+    "no-head": {"head": 0},
+    "no-position": {"positional": False},
+}
 
 
 def _variant(run: Run, suffix: str = "", **options: Any) -> Run:
@@ -47,17 +55,10 @@ def _without_physics(run: Run) -> Run:
     return replace(_variant(run, "-sensors-only"), windows=replace(run.windows, loss="sensors"))
 
 
-def _ablations(run: Run) -> list[Run]:
+def _ablated(run: Run, name: str) -> Run:
     sizes = run.options or {"widths": (64, 80), "modes": (16, 32)}
-    # Six and five blocks on the fine grid come closest to two stages in weights and operations.
-    one_stage = {key: sizes[key][1:] for key in ("widths", "modes")}
-    return [
-        _variant(run, "-no-gate", gated=False),
-        _variant(run, "-one-stage", **one_stage, fourier_blocks=(6,), local_blocks=(5,)),
-        _variant(run, "-no-local", local_blocks=(0, 0)),
-        _variant(run, "-no-head", head=0),
-        _variant(run, "-no-position", positional=False),
-    ]
+    last_stage = {key: sizes[key][1:] for key in ("widths", "modes") if name == "one-stage"}
+    return _variant(run, f"-{name}", **last_stage, **ABLATIONS[name])
 
 
 def runs(known: Mapping[str, Run]) -> list[Run]:
@@ -68,7 +69,7 @@ def runs(known: Mapping[str, Run]) -> list[Run]:
     rivals, picnn = [known[f"re40-{name}"] for name in RIVALS], known["re34-picnn"]
     return [
         *(_variant(run).changed(seed=seed) for run in [*four, picnn] for seed in SEEDS[1:]),
-        *_ablations(simr_no),
+        *(_ablated(simr_no, name) for name in ABLATIONS),
         *(_variant(run, "-position", positional=True) for run in (fno, edsr, lapsrn)),
         *(_variant(run, "-aligned", aligned=True) for run in four),
         _retrained(lapsrn, "-long", epochs=48),

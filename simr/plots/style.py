@@ -39,6 +39,7 @@ _VARIANTS = {
     "no-head": "no head",
     "no-position": "no positional features",
     "position": "positional features",
+    "long": "four times the steps",
     "aligned": "aligned input",
     "sensors-only": "sensor loss alone",
 }

@@ -1,7 +1,5 @@
 """Figures that put a claim on trial."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -44,16 +42,4 @@ def gates(seeds: np.ndarray, bundle: Bundle, source: str) -> Figure:
         panel.set(xlabel="normalized radius ρ", title=f"seed {seed}", ylim=(0, 1.02))
     axes[0].set_ylabel("gate g(ρ)")
     style.legend(figure, axes[0])
-    return figure
-
-
-def errors_along(
-    ticks: Sequence[float], errors: Mapping[str, Sequence[float]], label: str, source: str
-) -> Figure:
-    """Each method's mean error against one setting."""
-    figure, axes = style.plate(1, 1, (6.5, 3.6), source)
-    for name, values in errors.items():
-        axes.plot(ticks, values, marker="o", **style.line(name))
-    axes.set(xlabel=label, ylabel=f"mean {ERROR}", xticks=ticks, ylim=(0, None))
-    style.legend(figure, axes)
     return figure
