@@ -1,4 +1,7 @@
-"""Time and peak memory of whole commands, start-up included."""
+"""Time and peak memory of whole commands, start-up included.
+
+A child's peak starts at its parent's, so none reads lower than that of importing torch.
+"""
 
 import os
 import subprocess

@@ -25,7 +25,8 @@ def _at(size: int, device: torch.device) -> dict[str, float]:
         "step": stepper(models.build("simr-no", task).to(device), 2, mixed=True),
     }
     with devices.true_float32(), devices.reused_memory():
-        return medians(works, device, rounds=3)
+        # One at a time: after a training step, a small case would find its caches empty.
+        return {name: medians({name: w}, device, 5, warm_up=2)[name] for name, w in works.items()}
 
 
 def main(device: torch.device) -> None:
