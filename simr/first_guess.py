@@ -41,7 +41,7 @@ def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], 
         ).any():
             return None
         field = reconstruction.predict(network, first, problem.noise, (48, 48))
-        best = spectral.curl_modes(task.velocity(field, 23))[0].to(device)
+        best = task.vorticity(field, 23)[0].to(device)
         if not network.options["spread"] or problem.estimate_reynolds:
             return Guess(best)
         generator = torch.Generator(device).manual_seed(0)

@@ -104,7 +104,7 @@ class Forecast(_Windows):
     def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
         task, size = model.task, 2 * self.limit + 2
         readings, fields = self.reconstruct(model, index, (size, size))
-        states = [spectral.curl_modes(task.velocity(fields[:, 0], self.limit))]
+        states = [task.vorticity(fields[:, 0], self.limit)]
         equation, steps = _equation(task, states[0]), max(1, round(self.gap / 0.05))
         for _ in range(readings.shape[1] - 1):
             states.append(solver.integrate(equation, states[-1], self.gap, steps))

@@ -123,6 +123,10 @@ class Task:
         )
         return spectral.to_grid(modes, shape or self.domain.shape)
 
+    def vorticity(self, fields: Tensor, limit: int) -> Tensor:
+        """The vorticity modes of fields of the measured quantity: the inverse of `fields`."""
+        return spectral.curl_modes(self.velocity(fields, limit))
+
     def velocity(self, fields: Tensor, limit: int) -> Tensor:
         """The velocity modes of fields of the measured quantity."""
         modes = spectral.to_modes(fields, limit)

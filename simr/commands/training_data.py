@@ -90,7 +90,7 @@ def augmentation(task: Task, shifts: str) -> Callable[[Tensor, Generator], Tenso
 
     def augment(fields: Tensor, generator: Generator) -> Tensor:
         if task.flow:
-            modes = spectral.curl_modes(task.velocity(fields, (task.domain.shape[0] - 1) // 2))
+            modes = task.vorticity(fields, (task.domain.shape[0] - 1) // 2)
             return task.fields(random_symmetry(task.flow, modes, generator))
         axes = [-2 + "yx".index(axis) for axis in shifts]
         steps = torch.randint(

@@ -113,32 +113,22 @@ def run_fingerprint(space: Workspace, run: Run) -> str:
     return storage.digest([space.fingerprint(run), space.cases(run.flow_name), fresh, *grids])
 
 
+def _scored(space: Workspace, run: Run) -> Bundle:
+    ready = space.has_model(run) or not run.recipe
+    require(ready, f"{run.name} is not trained; run train.ipynb first")
+    model, folder = fit(space, run), space.model_folder(run)
+    with devices.reused_memory():
+        arrays, cost = _measure(space, run, model.network)
+    model.scores = {name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]}
+    if "noise_stated" in arrays:
+        errors = zip(map(str, presets.NOISE_LEVELS), arrays["noise_stated"].tolist(), strict=True)
+        model.scores["rel_l2_by_noise"] = dict(errors)
+    model.save_card(folder)
+    cost["bytes"] = (folder / trained.WEIGHTS).stat().st_size
+    info = {"cases": space.cases(run.flow_name), "cost": cost, "training": model.training}
+    return Bundle(arrays, info | {"options": model.network.options})
+
+
 def evaluate(space: Workspace, run: Run) -> Bundle:
     """A run's bundle, made unless it is up to date. The scores also go on the model's card."""
-    path, fingerprint = space.bundle_file(run.name), run_fingerprint(space, run)
-    if not space.has_bundle(run.name, fingerprint):
-        require(
-            space.has_model(run) or not run.recipe,
-            f"{run.name} is not trained; run train.ipynb first",
-        )
-        model = fit(space, run)
-        with devices.reused_memory():
-            arrays, cost = _measure(space, run, model.network)
-        model.scores = {
-            name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]
-        }
-        if "noise_stated" in arrays:
-            errors = arrays["noise_stated"].tolist()
-            model.scores["rel_l2_by_noise"] = dict(
-                zip(map(str, presets.NOISE_LEVELS), errors, strict=True)
-            )
-        model.save_card(space.model_folder(run))
-        cost["bytes"] = (space.model_folder(run) / trained.WEIGHTS).stat().st_size
-        info: dict[str, Any] = {
-            "name": run.name,
-            "fingerprint": fingerprint,
-            "cases": space.cases(run.flow_name),
-        }
-        info |= {"cost": cost, "training": model.training, "options": model.network.options}
-        Bundle(arrays, info | {"provenance": space.provenance()}).save(path)
-    return Bundle.load(path)
+    return space.bundle(run.name, run_fingerprint(space, run), partial(_scored, space, run))

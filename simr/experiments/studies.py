@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import asdict
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -62,11 +63,7 @@ def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor)
     }
 
 
-def run_study(space: Workspace, study: Study) -> Bundle:
-    """A study's bundle, made unless it is up to date. Each record is a trajectory of its own."""
-    path = space.bundle_file(study.name)
-    if space.has_bundle(study.name, fingerprint(study)):
-        return Bundle.load(path)
+def _studied(space: Workspace, study: Study) -> Bundle:
     flow = Flow(study.reynolds)
     limit = max(42, spectral.rounded_limit(1.5 * needed_limit(flow)))
     sampling = Sampling(study.records, limit, study.seed, spin_up=study.spin_up, settle=2.0)
@@ -101,11 +98,9 @@ def run_study(space: Workspace, study: Study) -> Bundle:
         arrays["estimate"], arrays["truth"] = (
             spectral.to_grid(m[0], SHOWN).half() for m in (states, truth)
         )
-    info = {
-        "name": study.name,
-        "fingerprint": fingerprint(study),
-        "settings": asdict(study),
-        "gap": GAP,
-    }
-    Bundle(arrays, info | {"provenance": space.provenance()}).save(path)
-    return Bundle.load(path)
+    return Bundle(arrays, {"settings": asdict(study), "gap": GAP})
+
+
+def run_study(space: Workspace, study: Study) -> Bundle:
+    """A study's bundle, made unless it is up to date. Each record is a trajectory of its own."""
+    return space.bundle(study.name, fingerprint(study), partial(_studied, space, study))

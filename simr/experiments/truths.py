@@ -40,23 +40,24 @@ def _continued(snapshots: Snapshots, device: torch.device) -> Arrays:
     }
 
 
+def _described(space: Workspace, flow_name: str) -> Bundle:
+    task, test = presets.TASKS[flow_name], space.test_set(flow_name)
+    cases = space.cases(flow_name)
+    splits = {split: space.data(f"{flow_name}-{split}") for split in _SPLITS} | {"test": test}
+    arrays = evaluation.describe_truth(test.modes, task, cases)
+    arrays |= _continued(splits["validation"], space.device)
+    for split, snapshots in splits.items():
+        arrays[f"budget/{split}"] = test.flow.budget(snapshots.modes)
+        unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
+        unit = torch.nn.functional.normalize(unit - unit.mean(0))
+        arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
+    sampling = {split: asdict(snapshots.sampling) for split, snapshots in splits.items()}
+    made = storage.describe(space.data_file(f"{flow_name}-training"), "data set")["provenance"]
+    info = {"cases": cases, "sampling": sampling, "flow": asdict(test.flow), "provenance": made}
+    return Bundle(arrays, info)
+
+
 def describe(space: Workspace, flow_name: str) -> Bundle:
     """The test set's true fields, and statistics of every split, made unless up to date."""
-    name, digest = f"{flow_name}-truth", fingerprint(space, flow_name)
-    if not space.has_bundle(name, digest):
-        task, test = presets.TASKS[flow_name], space.test_set(flow_name)
-        cases = space.cases(flow_name)
-        splits = {split: space.data(f"{flow_name}-{split}") for split in _SPLITS} | {"test": test}
-        arrays = evaluation.describe_truth(test.modes, task, cases)
-        arrays |= _continued(splits["validation"], space.device)
-        for split, snapshots in splits.items():
-            arrays[f"budget/{split}"] = test.flow.budget(snapshots.modes)
-            unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
-            unit = torch.nn.functional.normalize(unit - unit.mean(0))
-            arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
-        sampling = {split: asdict(snapshots.sampling) for split, snapshots in splits.items()}
-        made = storage.describe(space.data_file(f"{flow_name}-training"), "data set")["provenance"]
-        info = {"name": name, "fingerprint": digest, "cases": cases, "sampling": sampling}
-        info |= {"flow": asdict(test.flow), "provenance": made}
-        Bundle(arrays, info).save(space.bundle_file(name))
-    return Bundle.load(space.bundle_file(name))
+    make = partial(_described, space, flow_name)
+    return space.bundle(f"{flow_name}-truth", fingerprint(space, flow_name), make)

@@ -1,5 +1,6 @@
 """The folder in which a profile runs, and what in it is up to date."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from simr import devices, storage, trained
 from simr.data import Snapshots, frozen_test_set
 from simr.errors import require
+from simr.evaluation import Bundle
 from simr.experiments import presets
 from simr.experiments.settings import Run
 
@@ -101,6 +103,14 @@ class Workspace:
         """Whether a bundle was made from the settings with this hash."""
         path = self.bundle_file(name)
         return path.exists() and storage.describe(path, "bundle")["fingerprint"] == fingerprint
+
+    def bundle(self, name: str, fingerprint: str, make: Callable[[], Bundle]) -> Bundle:
+        """A bundle, which is made, stamped and written first unless it is up to date."""
+        if not self.has_bundle(name, fingerprint):
+            made = make()
+            stamp = {"name": name, "fingerprint": fingerprint, "provenance": self.provenance()}
+            Bundle(made.arrays, stamp | made.info).save(self.bundle_file(name))
+        return Bundle.load(self.bundle_file(name))
 
     def generator(self, seed: int) -> torch.Generator:
         """A seeded generator on this workspace's device."""
