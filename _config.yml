@@ -1,6 +1,6 @@
 title: Super-resolving Kolmogorov turbulence
 author: The simr developers
-copyright: "2026"
+copyright: "2026–2027"
 only_build_toc_files: true
 exclude_patterns: [_build, runs, build, ".*", ".*/**"]
 bibtex_bibfiles: [book/references.bib]
@@ -28,6 +28,8 @@ sphinx:
   config:
     html_static_path: [book/static]
     html_css_files: [book.css]
+    html_theme_options:
+      navbar_persistent: []  # The sidebar has the search box.
     myst_heading_anchors: 2
     numfig: false
     bibtex_reference_style: author_year
