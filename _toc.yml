@@ -10,19 +10,28 @@ parts:
       - file: notebooks/picnn-results
       - file: notebooks/comparison-results
       - file: book/assumptions
+  - caption: The claims on trial
+    chapters:
+      - file: book/claims
+        sections:
+          - file: notebooks/trial-ranking
+          - file: notebooks/trial-design
+          - file: notebooks/trial-spectra
+          - file: notebooks/trial-protocol
+          - file: notebooks/trial-picnn
   - caption: This project's own work
     chapters:
       - file: notebooks/sensornet-vorticity
       - file: notebooks/sensornet-ensembles
       - file: notebooks/sensornet-velocity
       - file: notebooks/assimilation-results
+      - file: notebooks/browse
   - caption: Use it
     chapters:
       - file: notebooks/own-data
       - file: notebooks/own-model
       - file: book/commands
       - file: book/files
-      - file: book/api
   - caption: Rerun it
     chapters:
       - file: book/rerun
@@ -32,4 +41,10 @@ parts:
           - file: notebooks/evaluate
           - file: notebooks/assimilate
       - file: notebooks/runs
+      - file: notebooks/speed
+  - caption: Look it up
+    chapters:
+      - file: book/figures
+      - file: book/notation
+      - file: book/api
       - file: book/references

@@ -61,8 +61,8 @@ def reach(repeats: Mapping[str, Sequence[Bundle]], truth: Bundle) -> pd.DataFram
     """The last shell before each of three tests first fails, for each bundle of a method."""
 
     def last(bundle: Bundle) -> list[int]:
-        ratio = bundle["energy"] / truth["energy"]
-        passed = [(ratio > 0.5) & (ratio < 2), bundle["error_by_wavenumber"] < 1]
+        own, true = bundle["energy"], truth["energy"]
+        passed = [(own > true / 2) & (own < 2 * true), bundle["error_by_wavenumber"] < 1]
         passed.append(bundle["coherence"] > 0.5)
         return [int(np.cumprod(shells[1:]).sum()) for shells in passed]
 
