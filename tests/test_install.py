@@ -31,9 +31,11 @@ def test_the_wheel_works_outside_the_checkout_without_the_books_tools(tmp_path, 
         )
 
     assert python("-c", "import simr; print(simr.__file__)").startswith(str(site))
-    assert (site / "simr/advection.c").exists() and (
-        site / "simr/assets/test/re40.safetensors"
-    ).exists()
+    assert {path.name for path in site.glob("simr/kernels/*.[ch]")} == {
+        "advection.c",
+        "transform.c",
+        "fft.h",
+    } and (site / "simr/assets/test/re40.safetensors").exists()
     python("-m", "simr", "reconstruct", "readings.npy", "-o", "fine.npy", "--model", "re40-simr-no")
     assert (
         json.loads(python("-m", "simr", "score", "fine.npy", "truth.npy", "--json"))["rel_l2"][

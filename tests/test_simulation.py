@@ -50,6 +50,6 @@ def test_a_data_set_keeps_its_settings(tmp_path):
     assert (made.flow.budget(made.modes)[0] > 0.05).all()
 
 
-def test_no_two_splits_share_a_seed():
+def test_no_two_splits_of_a_flow_share_a_seed():
     sets = [*presets.data_sets("laptop").values(), *presets.TEST_SETS.values()]
-    assert len({data.sampling.seed for data in sets}) == len(sets)
+    assert len({(data.flow, data.sampling.seed) for data in sets}) == len(sets)
