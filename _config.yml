@@ -19,16 +19,13 @@ execute:
 parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 
-html:
-  use_repository_button: false
-  home_page_in_navbar: true
-
 sphinx:
   extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
   config:
     html_static_path: [book/static]
     html_css_files: [book.css]
     html_theme_options:
+      home_page_in_toc: true
       navbar_persistent: []  # The sidebar has the search box.
     myst_heading_anchors: 2
     numfig: false

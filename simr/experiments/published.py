@@ -8,6 +8,8 @@ SIMR_NO_ERRORS = {
     "LapSRN": (0.2879, 0.1074),
     "SIMR-NO": (0.2604, 0.0980),
 }
+#: The abstract: the share by which SIMR-NO's error is lower. Table 1 would give 0.096 for LapSRN.
+SIMR_NO_GAINS = {"FNO": 0.317, "EDSR": 0.260, "LapSRN": 0.093}
 #: Section 6.1: the lower quartile, the median and the upper quartile.
 SIMR_NO_QUARTILES = {
     "FNO": (0.3195, 0.3634, 0.4153),
