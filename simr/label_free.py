@@ -56,28 +56,26 @@ class _Windows:
 
 
 @dataclass(frozen=True)
-class PhysicsInformed(_Windows):
-    """weight × the mean squared misfit at the sensors + the mean squared residual (equation 4)."""
+class SensorMisfit(_Windows):
+    """weight × the mean squared misfit at the sensors. Alone, it is a control with no physics."""
 
     weight: float
 
+    def misfit(self, task: Task, readings: Tensor, fields: Tensor) -> Tensor:
+        return self.weight * (task.observe(fields) - readings).square().mean()
+
     def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
-        readings, fields = self.reconstruct(model, index, None)
-        misfit = (model.task.observe(fields) - readings).square().mean()
-        return (
-            self.weight * misfit + squared_residual(model.task, fields, self.gap, self.limit).mean()
-        )
+        return self.misfit(model.task, *self.reconstruct(model, index, None))
 
 
 @dataclass(frozen=True)
-class SensorMisfit(_Windows):
-    """The first term of `PhysicsInformed` alone: a control, which knows no physics."""
-
-    weight: float
+class PhysicsInformed(SensorMisfit):
+    """The weighted misfit at the sensors + the mean squared residual (equation 4)."""
 
     def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
         readings, fields = self.reconstruct(model, index, None)
-        return self.weight * (model.task.observe(fields) - readings).square().mean()
+        misfit = self.misfit(model.task, readings, fields)
+        return misfit + squared_residual(model.task, fields, self.gap, self.limit).mean()
 
 
 @dataclass(frozen=True)
