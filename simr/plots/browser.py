@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from simr.plots.fields import SIGNED, UNSIGNED, shown_name
+from simr.plots.fields import SIGNED, UNSIGNED, error_maps, shown_name
 
 _SWITCH = (
     "this.closest('.browser').querySelectorAll('.sample')"
@@ -34,8 +34,7 @@ def _scale(palette: str, low: float, name: str, high: float) -> str:
 def _sample(readings: np.ndarray, truth: np.ndarray, estimates: Mapping[str, np.ndarray]) -> str:
     """A velocity shows u, and the length of its error."""
     top = float(np.abs(truth[0]).max())
-    errors = {name: np.linalg.norm(field - truth, axis=0) for name, field in estimates.items()}
-    error_top = float(np.median([error.max() for error in errors.values()]))
+    errors, error_top = error_maps(truth, estimates)
 
     def field(title: str, values: np.ndarray) -> str:
         return _panel(title, (values[0] / top + 1) / 2, SIGNED)

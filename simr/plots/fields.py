@@ -49,23 +49,28 @@ def gallery(rows: Sequence[Mapping[str, np.ndarray]], name: str, source: str) ->
     return figure
 
 
+def error_maps(
+    truth: np.ndarray, estimates: Mapping[str, np.ndarray]
+) -> tuple[dict[str, np.ndarray], float]:
+    """The length of each estimate's error, and where their scale ends: the median of the peaks."""
+    errors = {name: np.linalg.norm(field - truth, axis=0) for name, field in estimates.items()}
+    return errors, float(np.median([error.max() for error in errors.values()]))
+
+
 def case_study(bundles: Bundles, truth: Bundle, case: int, source: str) -> Figure:
     """The readings, the truth and each method's field, above their absolute errors.
 
-    A velocity shows u, and the length of its error. The errors' scale ends at the median of the
-    methods' peaks.
+    A velocity shows u, and the length of its error.
     """
     true, count = truth["case_fields"][case], len(bundles) + 1
     figure, axes = style.plate(2, count, (1.55 * count + 0.9, 4.1), source)
     top = float(np.abs(true[0]).max())
-    errors = {
-        name: np.linalg.norm(b["case_fields"][case] - true, axis=0) for name, b in bundles.items()
-    }
-    error_top = float(np.median([error.max() for error in errors.values()]))
+    estimates = {name: bundle["case_fields"][case] for name, bundle in bundles.items()}
+    errors, error_top = error_maps(true, estimates)
     image = show(axes[0, 0], true[0], "Truth", top)
     show(axes[1, 0], truth["case_readings"][case, 0], "Readings", top)
-    for column, (name, bundle) in enumerate(bundles.items(), 1):
-        show(axes[0, column], bundle["case_fields"][case, 0], name, top)
+    for column, (name, field) in enumerate(estimates.items(), 1):
+        show(axes[0, column], field[0], name, top)
         relative = np.linalg.norm(errors[name]) / np.linalg.norm(true)
         error = show(
             axes[1, column], errors[name], f"error {relative:.1%}", error_top, signed=False
