@@ -9,8 +9,7 @@ from simr.models.spectral_conv import SpectralConv
 def complex_weight(layer: SpectralConv) -> Tensor:
     """A square layer's weight as `(in, out, kx = −m … m, ky = 0 … m)`, for fields `(x, y)`."""
     weight = torch.complex(*layer.weight.detach().chunk(2, -1))
-    half = round((len(weight) / 2) ** 0.5 + 0.25)
-    return weight.unflatten(0, (half, 2 * half - 1)).permute(2, 3, 1, 0).contiguous()
+    return weight.unflatten(0, (layer.top + 1, -1)).permute(2, 3, 1, 0).contiguous()
 
 
 class PlainConv(nn.Module):
@@ -19,7 +18,7 @@ class PlainConv(nn.Module):
     def __init__(self, layer: SpectralConv) -> None:
         super().__init__()
         weight = complex_weight(layer)
-        self.top, self.gate = weight.shape[-1] - 1, layer.gate
+        self.top, self.gate = layer.top, layer.gate
         # (ky ≥ 0, any kx) and (any ky, kx ≥ 0) hold the same waves, as conjugates.
         whole = torch.cat([weight[..., 1:].flip(-2, -1).conj(), weight], -1).mT
         whole[..., self.top, :] = (weight[..., 0] + weight[..., 0].flip(-1).conj()) / 2

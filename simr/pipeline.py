@@ -14,7 +14,6 @@ from simr.errors import SimrError, require
 from simr.evaluation import Bundle
 from simr.experiments import presets, scoring, studies, truths
 from simr.experiments.workspace import Workspace
-from simr.plots import fields, style
 
 COMPUTE = ("simulate", "train", "evaluate", "assimilate")
 #: Each figure notebook, and the parts whose bundles it reads. The first is its own.
@@ -140,7 +139,8 @@ def reproduce(
             f"unknown notebook parameter {name!r}; choose from {', '.join(_VARIANTS)}",
         )
     wanted, allowed = _targets(space, only)
-    allowed &= allowed if distributed.is_main() else {"train"}
+    if not distributed.is_main():
+        allowed &= {"train"}
     source, executed = checkout() / "notebooks", space.folder / "notebooks"
     for notebook, key, work in _pending(space, wanted, changes):
         if notebook in allowed:
@@ -197,6 +197,7 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
 
 def _draw_overview(book: Path) -> None:
     """The picture on the first page and in the README, from the book's bundles."""
+    from simr.plots import fields, style
 
     def load(name: str) -> Bundle:
         return Bundle.load(book / f"results/laptop/{name}.safetensors")

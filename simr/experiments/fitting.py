@@ -168,7 +168,7 @@ def _fit_with_labels(
 def fit(space: Workspace, run: Run) -> TrainedModel:
     """A run's model. It is trained, or its training resumed, unless it is up to date."""
     if not space.has_model(run):
-        if run.recipe:
+        if run.recipe:  # Before any data is read, which the first process may still be making.
             distributed.join(space.device)
         seed = run.recipe.seed if run.recipe else 0
         model = models.build(run.architecture, run.task, seed, **run.options).to(space.device)
