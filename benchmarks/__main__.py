@@ -5,7 +5,7 @@ import importlib
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from simr import devices
+from simr.runtime import devices
 
 NAMES = ("machine", "solver", "layer", "step", "scaling", "commands")
 

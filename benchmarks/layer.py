@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from benchmarks import work
 from benchmarks.plain import PlainConv, complex_weight
 from benchmarks.timing import difference, medians, record
-from simr import devices
 from simr.models.spectral_conv import SpectralConv
+from simr.runtime import devices
 
 
 def both_ways(layer: nn.Module, field: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.timing import medians, record
-from simr import devices
+from simr.runtime import devices
 
 
 def _operations_per_second(dtype: torch.dtype, device: torch.device) -> float:

@@ -7,10 +7,11 @@ import torch
 from benchmarks.layer import both_ways
 from benchmarks.step import stepper
 from benchmarks.timing import medians, record
-from simr import devices, models, solver, spectral
+from simr import models, solver, spectral
 from simr.data import frozen_test_set
 from simr.flow import Equation, Flow
 from simr.models.spectral_conv import SpectralConv
+from simr.runtime import devices
 from simr.sensors import Domain, Sensors, Task
 
 

@@ -17,19 +17,21 @@ from torch import Tensor
 
 from benchmarks.plain import PlainConv
 from benchmarks.timing import difference, medians, peak_bytes, record
-from simr import devices, losses, models, training
+from simr import models
 from simr.data import SimulatedFields, frozen_test_set
 from simr.experiments.presets import RE40
 from simr.models import Model
 from simr.models.cost import operations
 from simr.models.spectral_conv import FourierBlock
+from simr.runtime import devices
+from simr.training import loop, supervised
 
 
 def stepper(model: Model, batch: int, mixed: bool) -> Callable[[], Tensor]:
     """A training step on the first test fields, whose weights are thrown away."""
     device = model.scale.device
     fields = SimulatedFields(frozen_test_set("re40").modes[:batch].to(device), model.task)
-    state = training.State(model, losses.Supervised(fields), training.Recipe(mixed=mixed))
+    state = loop.State(model, supervised.Supervised(fields), loop.Recipe(mixed=mixed))
     return partial(state.step, torch.arange(batch, device=device), torch.Generator(device), 5e-4)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from simr import storage
+from simr.runtime import storage
 
 FOLDER = Path(__file__).parent.parent / "runs/speed"
 Work = Callable[[], object]

@@ -11,10 +11,10 @@ from typing import Any
 _HOMES = {
     "SimrError": "errors",
     "Layout": "files",
-    "TrainedModel": "trained",
+    "TrainedModel": "inference.trained",
     "Benchmark": "commands.benchmark",
-    "reproduce": "pipeline",
-    "promote": "pipeline",
+    "reproduce": "book.pipeline",
+    "promote": "book.pipeline",
     **{
         name: f"commands.{name}"
         for name in ("simulate", "sample", "reconstruct", "assimilate", "train", "score", "inspect")

@@ -219,7 +219,7 @@ def train(
 ) -> None:
     """Train or fine-tune a model on fine fields, and score it against interpolation."""
     scores = simr.train(**_layout(locals()) | {"options": _pairs(options)})
-    from simr.distributed import is_main
+    from simr.runtime.distributed import is_main
 
     if not is_main():
         return

@@ -147,13 +147,14 @@ def _resampler(
     old: int,
     new: int,
     origin: float,
+    span: float,
     kernel: Kernel,
     periodic: bool,
     dtype: torch.dtype,
     device: torch.device,
 ) -> Tensor:
     with torch.inference_mode(False):
-        positions = (torch.arange(new, dtype=torch.float64) / new - origin) * old
+        positions = (torch.arange(new, dtype=torch.float64) / new - origin) * old / span
         return interpolation_matrix(old, positions, kernel, periodic).to(device, dtype)
 
 
@@ -163,17 +164,19 @@ def resample(
     kernel: Kernel = "fourier",
     origin: tuple[float, float] = (0.0, 0.0),
     periodic: bool = True,
+    span: tuple[float, float] = (1.0, 1.0),
 ) -> Tensor:
     """Interpolate a field to the points of another grid on the same domain.
 
-    `origin` is where the field's first sample lies, as (y, x) fractions of the domain. The
-    result starts at zero, so it passes through the samples, with no half-cell shift.
+    `origin` is where the field's first sample lies, as (y, x) fractions of the domain, and `span`
+    is the fraction that its cells cover. The result starts at zero, so it passes through the
+    samples, with no half-cell shift.
     """
     if shape_of(field) == tuple(shape) and not any(origin):
         return field
     rows, columns = (
-        _resampler(old, new, start, kernel, periodic, field.dtype, field.device)
-        for old, new, start in zip(shape_of(field), shape, origin, strict=True)
+        _resampler(old, new, start, part, kernel, periodic, field.dtype, field.device)
+        for old, new, start, part in zip(shape_of(field), shape, origin, span, strict=True)
     )
     with torch.autocast(field.device.type, enabled=False):
         return rows @ (field @ columns.T)

@@ -5,11 +5,13 @@ import torch
 from helpers import mean_error, relative
 
 import simr
-from simr import assimilation, pinn, spectral
+from simr import spectral
 from simr.data import frozen_test_set
+from simr.data.simulation import Window
 from simr.errors import SimrError
+from simr.experiments import pinn
 from simr.flow import Flow
-from simr.simulation import Window
+from simr.inference import assimilation
 
 
 def record(frames, reynolds=40.0):

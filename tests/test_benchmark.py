@@ -5,8 +5,8 @@ import torch
 from helpers import mean_error
 
 import simr
-from simr import trained
 from simr.errors import SimrError
+from simr.inference import trained
 
 
 @pytest.fixture

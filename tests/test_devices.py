@@ -6,10 +6,11 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from simr import label_free, losses, models, solver, training
+from simr import models, solver
 from simr.data import SimulatedFields
 from simr.experiments.presets import NARROW, RE34, RE40
 from simr.flow import Equation
+from simr.training import label_free, loop, supervised
 
 CASES = [
     *((name, "labels") for name in ("fno", "edsr", "lapsrn", "simr-no", "sensornet")),
@@ -27,8 +28,8 @@ def problem(architecture, loss, device):
     fields = SimulatedFields(modes, task, augment=True)
     windows = torch.randn(2, 2, 2, 10, 10).to(device), 0.05, 15
     objective = {
-        "labels": losses.Supervised(fields, extra_noise=0.1),
-        "ensemble": losses.Ensemble(fields),
+        "labels": supervised.Supervised(fields, extra_noise=0.1),
+        "ensemble": supervised.Ensemble(fields),
         "physics": label_free.PhysicsInformed(*windows, 1.0),
         "residual": label_free.ResidualNorm(*windows),
         "forecast": label_free.Forecast(*windows, 1.0),
@@ -57,8 +58,8 @@ def no_waiting(device):
 @pytest.mark.parametrize(("architecture", "loss"), CASES)
 def test_a_training_step_reads_nothing_back(architecture, loss, device):
     model, objective = problem(architecture, loss, device)
-    recipe = training.Recipe(optimizer="muon", mixed=loss == "labels")
-    state, batch = training.State(model, objective, recipe), torch.arange(2, device=device)
+    recipe = loop.Recipe(optimizer="muon", mixed=loss == "labels")
+    state, batch = loop.State(model, objective, recipe), torch.arange(2, device=device)
     generator = torch.Generator(device)
     state.step(batch, generator, 1e-4)
     with no_waiting(device):

@@ -11,11 +11,14 @@ import numpy as np
 import pytest
 import torch
 
-from simr.trained import TrainedModel
+from simr.inference.trained import TrainedModel
 
 TRAIN = "train data.npy --model sensornet --factor 4 --steps 20 --batch 5 --option width=8"
 # bfloat16 would round each process's share of a gradient on its own.
-EXACT = "import simr.devices as d; d.has_bfloat16 = lambda _: False; import simr.cli as c; c.main()"
+EXACT = (
+    "import simr.runtime.devices as d; d.has_bfloat16 = lambda _: False; "
+    "import simr.cli as c; c.main()"
+)
 
 
 def launch(processes, *line):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from simr.intervals import paired_interval, seed_tolerance
+from simr.evaluation.intervals import paired_interval, seed_tolerance
 
 
 def test_one_seed_each_gives_the_paired_t_interval():

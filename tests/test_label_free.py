@@ -4,15 +4,15 @@ import pytest
 import torch
 from helpers import relative
 
-from simr import label_free, models, spectral
+from simr import models, spectral
 from simr.data import frozen_test_set
+from simr.data.simulation import Window
 from simr.errors import SimrError
 from simr.experiments import fitting
 from simr.experiments.presets import RE34, RE40
 from simr.experiments.workspace import Workspace
 from simr.flow import Flow
-from simr.sensors import Probes
-from simr.simulation import Window
+from simr.training import label_free
 
 
 class Oracle(models.Model):
@@ -86,5 +86,5 @@ def test_label_free_runs_train_with_no_fine_field_in_reach(name, tmp_path, monke
 def test_probes_and_coarse_grids_read_what_the_sensors_do(task):
     modes = windows(Window())[:, 0]
     readings = task.observe(task.fields(modes))
-    assert relative(Probes.of(task).operator(modes)(modes), readings.flatten(-2)) < 1e-5
+    assert relative(task.operator(modes)(modes), readings.flatten(-2)) < 1e-5
     assert relative(task.observe(task.fields(modes, (62, 62))), readings) < 1e-10

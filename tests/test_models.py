@@ -7,11 +7,11 @@ from torch.nn import functional as F
 from simr import metrics, models, spectral
 from simr.errors import SimrError
 from simr.experiments.presets import NARROW, RE34, RE40
+from simr.inference.trained import TrainedModel
 from simr.models.cost import operations
 from simr.models.layers import positional_features, upsample, wrap
 from simr.models.spectral_conv import SpectralConv
 from simr.sensors import Domain, Sensors, Task
-from simr.trained import TrainedModel
 
 ODD = Task(Domain((45, 35)), Sensors("velocity", 5, 2))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from simr import pipeline
+from simr.book import pipeline
 from simr.errors import SimrError
 from simr.evaluation import Bundle
 from simr.experiments import presets, scoring, studies

@@ -8,8 +8,9 @@ import xarray as xr
 from helpers import mean_error, relative
 
 import simr
-from simr import metrics, trained
+from simr import metrics
 from simr.errors import SimrError
+from simr.inference import trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unusual for")
 

@@ -34,3 +34,25 @@ def test_a_model_that_passes_through_its_readings_needs_point_sensors():
         models.build("sensornet", task("block"))
     with pytest.raises(SimrError, match="point, block or cut"):
         task("mean")
+
+
+def test_scattered_sensors_read_a_wave_between_the_grid_points():
+    positions = 2 * torch.pi * torch.rand(7, 2).double()
+    scattered, (y, x) = task("point").at(positions), mesh(32)
+    wave, exact = torch.sin(3 * x + y)[None], torch.sin(positions @ torch.tensor([3.0, 1]).double())
+    assert relative(scattered.observe(wave)[0, 0], exact) < 1e-10
+    modes = spectral.to_modes(wave[0], 5)
+    assert relative(scattered.operator(modes)(modes)[0], exact) < 1e-10
+
+
+def test_an_open_grid_need_not_hold_whole_cells_or_start_at_zero():
+    domain = Domain((30, 57), (15.0, 28.5), periodic=False, start=(2.0, -1.0))
+    grid = Task(domain, Sensors("vorticity", 4, 1))
+    y, x = torch.meshgrid(2 + torch.arange(30.0) / 2, torch.arange(57.0) / 2 - 1, indexing="ij")
+    plane = (x + 10 * y)[None]
+    readings = grid.observe(plane)
+    assert readings.shape[1:] == grid.coarse == (8, 14)
+    assert relative(grid.at(grid.positions).observe(plane).flatten(), readings.flatten()) < 1e-6
+    assert relative(grid.interpolate(readings, "linear")[:, 1:, 1:54], plane[:, 1:, 1:54]) < 1e-6
+    with pytest.raises(SimrError, match="outside the domain"):
+        grid.at(torch.tensor([[0.0, 0.0]]))

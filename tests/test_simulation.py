@@ -6,9 +6,9 @@ from helpers import relative
 
 import simr
 from simr.data import Snapshots
+from simr.data.simulation import Sampling
 from simr.experiments import presets
 from simr.flow import Flow
-from simr.simulation import Sampling
 
 
 def test_a_time_series_follows_the_equation_and_records_its_settings(simr_command):

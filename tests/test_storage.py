@@ -4,11 +4,11 @@ import pytest
 import torch
 from helpers import relative
 
-from simr import storage
 from simr.data import Snapshots
 from simr.errors import SimrError
 from simr.evaluation import Bundle
-from simr.trained import TrainedModel
+from simr.inference.trained import TrainedModel
+from simr.runtime import storage
 
 
 def test_files_of_another_kind_a_later_version_or_cut_short_are_refused(tmp_path, monkeypatch):
@@ -30,12 +30,13 @@ def test_files_of_another_kind_a_later_version_or_cut_short_are_refused(tmp_path
         storage.load(tmp_path / "cut", "bundle")
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", ["fno", "edsr", "lapsrn", "simr-no", "picnn", "sensornet"])
-def test_files_of_version_1_give_the_fields_that_they_gave_then(name):
-    """Release 0.1.0 wrote this folder: a data set, tiny models, and a bundle of their outputs."""
-    folder = Path(__file__).parent / "data/version-1"
+def test_files_of_earlier_versions_give_the_fields_that_they_gave_then(name, version):
+    """Each release wrote its folder: a data set, tiny models, and a bundle of their outputs."""
+    folder = Path(__file__).parent / f"data/version-{version}"
     outputs = Bundle.load(folder / "outputs.safetensors")
     network = TrainedModel.load(folder / name).network
     truth = network.task.fields(Snapshots.load(folder / "data.safetensors").modes)
-    assert outputs.info["version"] == 1 and relative(truth, outputs["truth"]) < 1e-6
+    assert outputs.info["version"] == version and relative(truth, outputs["truth"]) < 1e-6
     assert relative(network(network.task.observe(truth)), outputs[name]) < 1e-5

@@ -5,10 +5,10 @@ import xarray as xr
 from helpers import mean_error
 
 import simr
-from simr import trained
 from simr.commands.training_data import augmentation, split
 from simr.errors import SimrError
 from simr.experiments.presets import STARTERS
+from simr.inference import trained
 from simr.sensors import Domain, Sensors, Task
 
 

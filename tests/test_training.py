@@ -4,23 +4,24 @@ from itertools import islice
 import pytest
 import torch
 
-from simr import losses, models, training
+from simr import models
 from simr.data import SimulatedFields, frozen_test_set
 from simr.errors import SimrError
 from simr.experiments.presets import RE40
-from simr.muon import orthogonalize
-from simr.training import Recipe
+from simr.training import loop, supervised
+from simr.training.loop import Recipe
+from simr.training.muon import orthogonalize
 
 RECIPE = Recipe(epochs=4, steps=5, batch=4, rate=5e-3, halve_every=1)
 
 
 def problem(device="cpu"):
     modes = frozen_test_set("re40").modes.to(device)
-    learn = losses.Supervised(
+    learn = supervised.Supervised(
         SimulatedFields(modes[:12], RE40, (48, 48), augment=True), extra_noise=0.1
     )
     model = models.build("sensornet", RE40, width=16, blocks=1).to(device)
-    return model, learn, losses.Supervised(SimulatedFields(modes[12:20], RE40, (48, 48)))
+    return model, learn, supervised.Supervised(SimulatedFields(modes[12:20], RE40, (48, 48)))
 
 
 @pytest.mark.parametrize(
@@ -28,23 +29,23 @@ def problem(device="cpu"):
 )
 def test_a_killed_run_resumes_exactly(recipe, tmp_path):
     straight, killed, resumed = problem(), problem(), problem()
-    expected = list(training.train(*straight, recipe))
-    list(islice(training.train(*killed, recipe, tmp_path / "checkpoint"), 2))
-    history = list(training.train(*resumed, recipe, tmp_path / "checkpoint"))
+    expected = list(loop.train(*straight, recipe))
+    list(islice(loop.train(*killed, recipe, tmp_path / "checkpoint"), 2))
+    history = list(loop.train(*resumed, recipe, tmp_path / "checkpoint"))
     assert [r["validation"] for r in history] == [r["validation"] for r in expected]
     assert all(
         torch.equal(a, b)
         for a, b in zip(straight[0].parameters(), resumed[0].parameters(), strict=True)
     )
     with pytest.raises(SimrError, match="another recipe"):
-        list(training.train(*problem(), replace(recipe, rate=1.0), tmp_path / "checkpoint"))
+        list(loop.train(*problem(), replace(recipe, rate=1.0), tmp_path / "checkpoint"))
 
 
 def test_training_lowers_the_loss(device):
     model, learn, validate = problem(device)
-    before = training.mean_loss(model, validate, 8)
-    list(training.train(model, learn, validate, replace(RECIPE, steps=15, halve_every=None)))
-    assert training.mean_loss(model, validate, 8) < 0.85 * before
+    before = loop.mean_loss(model, validate, 8)
+    list(loop.train(model, learn, validate, replace(RECIPE, steps=15, halve_every=None)))
+    assert loop.mean_loss(model, validate, 8) < 0.85 * before
 
 
 def test_the_best_epoch_by_validation_is_kept_whatever_the_monitor_says():
@@ -59,9 +60,7 @@ def test_the_best_epoch_by_validation_is_kept_whatever_the_monitor_says():
 
     model, learn, _ = problem()
     tests = iter([4.0, 3.0, 2.0, 1.0])
-    epochs = training.train(
-        model, learn, Scripted(), RECIPE, monitor=lambda _: {"test": next(tests)}
-    )
+    epochs = loop.train(model, learn, Scripted(), RECIPE, monitor=lambda _: {"test": next(tests)})
     weights = [model.trunk.head.weight.detach().clone() for _ in epochs]
     assert [torch.equal(model.trunk.head.weight, w) for w in weights] == [False, True, False, False]
 
@@ -75,7 +74,7 @@ def test_the_default_schedule_is_the_papers():
 
 def test_a_run_that_diverges_is_an_error():
     with pytest.raises(SimrError, match="learning rate"):
-        list(training.train(*problem(), replace(RECIPE, rate=1e20)))
+        list(loop.train(*problem(), replace(RECIPE, rate=1e20)))
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])

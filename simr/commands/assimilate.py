@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simr import assimilation, devices, storage, trained
-from simr.assimilation import Problem
 from simr.commands import common
 from simr.errors import SimrError, require
 from simr.files import FieldFile, Layout, Output, Source, check_output, open_fields, writing
-from simr.first_guess import learned_guess
 from simr.flow import Flow
-from simr.sensors import Domain, Probes, Sensors, Task
+from simr.inference import assimilation, trained
+from simr.inference.assimilation import Problem
+from simr.inference.first_guess import learned_guess
+from simr.runtime import devices, storage
+from simr.sensors import Domain, Sensors, Task
 
 MOST_READINGS = 4096
 
@@ -31,7 +32,8 @@ class Assimilated:
     held_out_errors: list[float]
 
 
-def _probes(file: FieldFile, positions: Source | None, like: str | Path | None) -> Probes:
+def _probes(file: FieldFile, positions: Source | None, like: str | Path | None) -> Task:
+    task = Task(Domain(file.shape), Sensors(file.quantity))
     if "sensor" in file.axes:
         given = file.positions if positions is None else open_fields(positions).read()[0, 0].numpy()
         require(given is not None, f"{file.name} has no x and y for its sensors; give --positions")
@@ -45,18 +47,18 @@ def _probes(file: FieldFile, positions: Source | None, like: str | Path | None) 
             points.abs().max() <= 2 * math.pi + 1e-3,
             "the positions must be in the equation's units, from 0 to 2π",
         )
-        return Probes(points, file.quantity)
+        return task.at(points)
     if like:
         task = trained.task_of(like)
         require(
             task.coarse == file.shape,
             f"{like} has {common.size_text(task.coarse)} sensors, unlike {file.name}",
         )
-        return Probes.of(task)
+        return task
     common.check_extent(file, Domain(file.shape))
     grid = file.grid or common.grid_of(Domain(file.shape), file.shape)
     y, x = map(torch.from_numpy, grid.ticks(file.shape))
-    return Probes.on_grid(y, x, file.quantity)
+    return task.at(torch.cartesian_prod(y, x).flip(1))
 
 
 def _gap(file: FieldFile, gap: float | None) -> float:

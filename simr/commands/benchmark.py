@@ -11,16 +11,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from simr import evaluation, losses, models, reconstruction, storage, tables, trained, training
+from simr import evaluation, models
 from simr.data import SimulatedFields, frozen_test_set
 from simr.errors import require
-from simr.evaluation import Bundle
+from simr.evaluation import Bundle, tables
 from simr.experiments import presets
 from simr.experiments.workspace import Workspace
 from simr.files import Layout, Source, check_output, open_fields
+from simr.inference import reconstruction, trained
+from simr.inference.trained import TrainedModel
 from simr.models import Model
 from simr.plots import curves, fields, style
-from simr.trained import TrainedModel
+from simr.runtime import storage
+from simr.training import loop, supervised
 
 #: A module on tensors `(batch, channels, y, x)`, a function on arrays, or predictions.
 Entry = nn.Module | Callable[[np.ndarray], Any] | Source
@@ -108,7 +111,7 @@ class Benchmark:
     def train(self, module: nn.Module, profile: str = "laptop", **changes: Any) -> pd.DataFrame:
         """Train a module in place as SIMR-NO is in that profile, and return its losses by epoch.
 
-        `changes` replace fields of the `training.Recipe`.
+        `changes` replace fields of the `loop.Recipe`.
         """
         space = Workspace(profile, self.root, self.device)
         recipe = space.runs[f"{self.name}-simr-no"].recipe
@@ -119,13 +122,13 @@ class Benchmark:
         )
         model.normalize_to(learn.readings(self.task))
         objectives = (
-            losses.Supervised(SimulatedFields(s.modes.to(space.device), self.task))
+            supervised.Supervised(SimulatedFields(s.modes.to(space.device), self.task))
             for s in (learn, validate)
         )
         history = []
-        for record in training.train(model, next(objectives), next(objectives), recipe):
+        for record in loop.train(model, next(objectives), next(objectives), recipe):
             history.append(record)
-            print(training.progress_line(record, recipe), flush=True)
+            print(loop.progress_line(record, recipe), flush=True)
         return pd.DataFrame(history).set_index("epoch")
 
     def _predictions(self, entry: Entry, layout: Layout | None) -> Tensor:

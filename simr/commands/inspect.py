@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from simr import spectral, trained
+from simr import spectral
 from simr.commands import common
 from simr.files import Layout, Source, open_fields
 from simr.files.layout import Ambiguous
+from simr.inference import trained
 
 
 def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:

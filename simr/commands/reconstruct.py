@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from simr import guard, reconstruction, storage, trained
 from simr.commands import common
 from simr.errors import SimrError, require
 from simr.files import FieldFile, Layout, Output, Source, check_output, open_fields, writing
-from simr.trained import TrainedModel
+from simr.inference import guard, reconstruction, trained
+from simr.inference.trained import TrainedModel
+from simr.runtime import storage
 
 FIGURES = (".png", ".pdf", ".svg")
 

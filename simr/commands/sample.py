@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simr import storage, trained
 from simr.commands import common
 from simr.errors import require
 from simr.files import FieldFile, Layout, Output, Source, check_output, open_fields, writing
+from simr.inference import trained
+from simr.runtime import storage
 from simr.sensors import Task, add_noise
 
 

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simr import devices, simulation, spectral, storage
+from simr import spectral
 from simr.commands import common
+from simr.data import simulation
 from simr.errors import require
 from simr.files import FieldFile, Layout, Output, Source, check_output, open_fields, writing
 from simr.flow import Flow
+from simr.runtime import devices, storage
 from simr.sensors import Domain, Sensors, Task
 
 

@@ -9,26 +9,19 @@ from typing import Any
 import torch
 from torch import Generator
 
-from simr import (
-    devices,
-    distributed,
-    losses,
-    metrics,
-    models,
-    reconstruction,
-    storage,
-    trained,
-    training,
-)
+from simr import metrics, models
 from simr.commands import common
 from simr.commands.training_data import FileFields, augmentation, content_hash, split, task_for
 from simr.errors import require
 from simr.experiments.presets import STARTERS
 from simr.files import Layout, Source, open_fields
-from simr.guard import Guard
+from simr.inference import reconstruction, trained
+from simr.inference.guard import Guard
+from simr.inference.trained import TrainedModel
 from simr.models import Model
+from simr.runtime import devices, distributed, storage
 from simr.sensors import Sensors, Task
-from simr.trained import TrainedModel
+from simr.training import loop, supervised
 
 
 def _parent(model: str) -> Model | None:
@@ -78,7 +71,7 @@ def _held_out_scores(network: Model, fields: FileFields) -> dict[str, float]:
     }
     totals = dict.fromkeys(rivals, 0.0)
     for index in torch.arange(len(fields), device=fields.device).split(16):
-        truth, readings, sigma = losses.Supervised(fields).examples(network, index, generator)
+        truth, readings, sigma = supervised.Supervised(fields).examples(network, index, generator)
         for name, rival in rivals.items():
             guess = reconstruction.predict(rival, readings, sigma.max().item())
             totals[name] += metrics.rel_l2(guess, truth.cpu()).sum().item() / len(fields)
@@ -152,10 +145,10 @@ def train(
     about |= {"recipe": asdict(recipe), "history": []}
     settings = storage.digest([about, asdict(task), network.options])
     checkpoint = folder / f"checkpoint-{settings}.safetensors"
-    objectives = losses.Supervised(learn), losses.Supervised(validate)
-    for record in training.train(network, *objectives, recipe, checkpoint):
+    objectives = supervised.Supervised(learn), supervised.Supervised(validate)
+    for record in loop.train(network, *objectives, recipe, checkpoint):
         about["history"].append(record)
-        report(training.progress_line(record, recipe))
+        report(loop.progress_line(record, recipe))
     scores = _held_out_scores(network, test)
     about["provenance"] = storage.provenance(where)
     if distributed.is_main():

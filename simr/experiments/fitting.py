@@ -7,15 +7,17 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from simr import distributed, label_free, losses, models, spectral
+from simr import models, spectral
 from simr.data import SimulatedFields
 from simr.experiments.settings import Labels, Run, Windows
 from simr.experiments.workspace import Workspace
-from simr.guard import Guard
+from simr.inference.guard import Guard
+from simr.inference.trained import TrainedModel
 from simr.models import Model
+from simr.runtime import distributed
 from simr.sensors import add_noise, rms
-from simr.trained import TrainedModel
-from simr.training import Objective, Recipe, Record, mean_loss, progress_line, train
+from simr.training import label_free, supervised
+from simr.training.loop import Objective, Recipe, Record, mean_loss, progress_line, train
 
 Histories = dict[str, list[Record]]
 
@@ -48,8 +50,8 @@ def _fields(
 
 
 def _labelled(
-    space: Workspace, run: Run, labels: Labels, kind: type[losses.Supervised]
-) -> tuple[losses.Supervised, losses.Supervised]:
+    space: Workspace, run: Run, labels: Labels, kind: type[supervised.Supervised]
+) -> tuple[supervised.Supervised, supervised.Supervised]:
     """Training and validation objectives. A run with few labels validates on as few."""
     training = space.data(labels.data).modes[: labels.count]
     validation = space.data(f"{run.flow_name}-validation").modes[: labels.count]
@@ -84,7 +86,9 @@ class _Blend:
 def _test_monitor(space: Workspace, run: Run, labels: Labels) -> Callable[[Model], Record]:
     """The validation loss's twin on the test set. It is recorded, and decides nothing."""
     fields = _fields(space, run, labels, space.test_set(run.flow_name).modes, False)
-    return lambda model: {"test": mean_loss(model, losses.Supervised(fields, labels.measure), 16)}
+    return lambda model: {
+        "test": mean_loss(model, supervised.Supervised(fields, labels.measure), 16)
+    }
 
 
 def _loop(
@@ -149,7 +153,7 @@ def _fit_with_labels(
         model.solve(_draws(space, SimulatedFields(modes, run.task, model.grid, labels.augment), 32))
         return guard, {}
     assert run.recipe
-    objectives: tuple[Objective, Objective] = _labelled(space, run, labels, losses.Supervised)
+    objectives: tuple[Objective, Objective] = _labelled(space, run, labels, supervised.Supervised)
     if run.windows and windows is not None:
         objectives = (
             _Blend(objectives[0], _label_free(run.windows, windows), run.blend),
@@ -158,7 +162,7 @@ def _fit_with_labels(
     monitor = None if labels.count else _test_monitor(space, run, labels)
     histories = {"history": _loop(space, run, "main", model, objectives, run.recipe, monitor)}
     if run.sampler:
-        objectives = _labelled(space, run, run.sampler[0], losses.Ensemble)
+        objectives = _labelled(space, run, run.sampler[0], supervised.Ensemble)
         histories["sampler_history"] = _loop(
             space, run, "sampler", model, objectives, run.sampler[1]
         )

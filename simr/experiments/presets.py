@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+from simr.data.simulation import Sampling, Window
 from simr.errors import require
 from simr.experiments import trials
 from simr.experiments.settings import DataSet, Labels, Run, Study, Windows
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
-from simr.simulation import Sampling, Window
-from simr.training import Recipe
+from simr.training.loop import Recipe
 
 PROFILES = ("smoke", "laptop", "paper")
 RE40_FLOW, RE34_FLOW = Flow(reynolds=40.0), Flow(reynolds=34.0)

@@ -8,26 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from simr import (
-    devices,
-    evaluation,
-    metrics,
-    models,
-    reconstruction,
-    storage,
-    trained,
-)
+from simr import evaluation, metrics, models
 from simr.data import Snapshots
+from simr.data.simulation import Window
 from simr.errors import require
 from simr.evaluation import Arrays, Bundle, noisy_readings
 from simr.experiments import presets, trials
 from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
 from simr.experiments.workspace import Workspace
+from simr.inference import reconstruction, trained
 from simr.models import Model
 from simr.models.cost import operations
+from simr.runtime import devices, storage
 from simr.sensors import Domain, Sensors, Task
-from simr.simulation import Window
 
 MEMBERS = 32
 

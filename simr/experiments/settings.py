@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from simr.data.simulation import Sampling, Window
 from simr.errors import SimrError
 from simr.flow import Flow
 from simr.sensors import Task
-from simr.simulation import Sampling, Window
-from simr.training import Recipe
+from simr.training.loop import Recipe
 
 
 @dataclass(frozen=True)

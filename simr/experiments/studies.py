@@ -1,6 +1,5 @@
 """From the settings of an assimilation study to its bundle."""
 
-import math
 import time
 from dataclasses import asdict
 from functools import partial
@@ -8,16 +7,19 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from simr import assimilation, metrics, pinn, solver, spectral, storage
-from simr.assimilation import Problem
+from simr import metrics, solver, spectral
 from simr.data import Snapshots
+from simr.data.simulation import Sampling, Window, needed_limit
 from simr.evaluation import Arrays, Bundle
+from simr.experiments import pinn
 from simr.experiments.settings import Study
 from simr.experiments.workspace import Workspace
-from simr.first_guess import learned_guess
 from simr.flow import Flow
-from simr.sensors import Probes, add_noise
-from simr.simulation import Sampling, Window, needed_limit
+from simr.inference import assimilation
+from simr.inference.assimilation import Problem
+from simr.inference.first_guess import learned_guess
+from simr.runtime import storage
+from simr.sensors import Domain, Sensors, Task, add_noise
 
 GAP, SHOWN = 0.25, (48, 48)
 
@@ -69,12 +71,9 @@ def _studied(space: Workspace, study: Study) -> Bundle:
     sampling = Sampling(study.records, limit, study.seed, spin_up=study.spin_up, settle=2.0)
     start = Snapshots.simulate(flow, sampling, space.device).modes.to(space.device)
     truth = Window(study.frames, GAP, "accurate").unroll(flow, start)
-    ticks = 2 * math.pi * torch.arange(study.sensors) / study.sensors
-    probes = Probes.on_grid(ticks, ticks)
-    readings = add_noise(probes.operator(start)(truth), study.noise, space.generator(study.seed))
-    problem = Problem(
-        Flow(study.assumed or study.reynolds), probes, GAP, study.noise, study.estimate
-    )
+    task = Task(Domain((study.sensors, study.sensors)), Sensors("vorticity"))
+    readings = add_noise(task.operator(start)(truth), study.noise, space.generator(study.seed))
+    problem = Problem(Flow(study.assumed or study.reynolds), task, GAP, study.noise, study.estimate)
     results = []
     for number, record in enumerate(zip(readings, truth, strict=True), 1):
         wall, cpu = time.perf_counter(), time.process_time()

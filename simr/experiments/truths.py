@@ -5,12 +5,13 @@ from functools import partial
 
 import torch
 
-from simr import evaluation, solver, spectral, storage
+from simr import evaluation, solver, spectral
 from simr.data import Snapshots
+from simr.data.simulation import in_batches
 from simr.evaluation import Arrays, Bundle
 from simr.experiments import presets
 from simr.experiments.workspace import Workspace
-from simr.simulation import in_batches
+from simr.runtime import storage
 
 _SPLITS = ("training", "validation", "fresh")
 

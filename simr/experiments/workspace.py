@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 
-from simr import devices, storage, trained
 from simr.data import Snapshots, frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
 from simr.experiments import presets
 from simr.experiments.settings import Run
+from simr.inference import trained
+from simr.runtime import devices, storage
 
 
 class Workspace:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from simr import storage
 from simr.errors import require
 from simr.files.fields import Grid
 from simr.files.formats import WHOLE_FILE_LIMIT
 from simr.files.variable import slabs
+from simr.runtime import storage
 from simr.sensors import Quantity
 from simr.spectral import Shape
 

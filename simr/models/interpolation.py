@@ -18,10 +18,7 @@ class Interpolation(Model):
         self.kernel = kernel
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
-        domain = self.task.domain
-        return spectral.resample(
-            readings, domain.shape, self.kernel, self.task.origin, domain.periodic
-        )
+        return self.task.interpolate(readings, self.kernel)
 
 
 class ImageResize(Model):

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from simr import spectral
 from simr.sensors import Task
 from simr.spectral import Shape
 
@@ -31,10 +30,7 @@ def bilinear(field: Tensor, shape: Shape) -> Tensor:
 
 def upsample(readings: Tensor, task: Task, aligned: bool) -> Tensor:
     """A network's input: torch's bicubic, or one that passes through the sensors and wraps."""
-    if aligned:
-        domain = task.domain
-        return spectral.resample(readings, domain.shape, "cubic", task.origin, domain.periodic)
-    return bicubic(readings, task.domain.shape)
+    return task.interpolate(readings) if aligned else bicubic(readings, task.domain.shape)
 
 
 def wrap(field: Tensor, width: int) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simr import storage
+from simr.runtime import storage
 
 #: From the Okabe–Ito and Tol palettes, which are safe for colour blindness.
 _METHODS = {

@@ -22,9 +22,10 @@ from torch import Tensor
 
 from simr.errors import SimrError, require
 
-#: Version 2 adds the sensors' rule and some options to a card. Where absent, they are the defaults.
-FORMAT_VERSION = 2
-ASSETS = Path(__file__).parent / "assets"
+#: Each version only adds settings, which take their defaults where a file lacks them. Version 2
+#: adds the sensors' rule, and version 3 their positions and the domain's start.
+FORMAT_VERSION = 3
+ASSETS = Path(__file__).parents[1] / "assets"
 
 
 @contextmanager
@@ -102,7 +103,7 @@ def digest(settings: object) -> str:
 
 
 def _commit() -> str | None:
-    checkout = Path(__file__).parent.parent
+    checkout = Path(__file__).parents[2]
     if not (checkout / ".git").exists():
         return None
     command = ["git", "-C", str(checkout), "describe", "--always", "--dirty"]

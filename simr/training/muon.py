@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from simr.devices import has_bfloat16
+from simr.runtime.devices import has_bfloat16
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

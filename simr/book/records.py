@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from simr.assimilation import TOLERANCE
 from simr.evaluation import Bundle
+from simr.inference.assimilation import TOLERANCE
 from simr.plots import fields, style
 
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))

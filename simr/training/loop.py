@@ -11,10 +11,10 @@ from typing import Literal, Protocol
 import torch
 from torch import Generator, Tensor, nn
 
-from simr import devices, distributed, storage
 from simr.errors import require
 from simr.models import Model
-from simr.muon import Muon
+from simr.runtime import devices, distributed, storage
+from simr.training.muon import Muon
 
 Record = dict[str, float]
 

@@ -1,56 +1,17 @@
-"""Scores into a bundle: all that the book may later ask of a model, without its weights."""
+"""Scores into arrays: all that the book may later ask of a model, without its weights."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from simr import metrics, spectral, storage
-from simr.label_free import squared_residual
+from simr import metrics, spectral
+from simr.evaluation.bundles import Arrays
 from simr.sensors import Task, add_noise, rms
+from simr.training.label_free import squared_residual
 
-Arrays = dict[str, Tensor]
 #: Maps readings `(batch, channels, y, x)` and their noise level to fields.
 Predictor = Callable[[Tensor, float], Tensor]
-
-
-@dataclass(frozen=True)
-class Bundle:
-    """Named arrays, and a description of where they came from. Indexing gives NumPy arrays."""
-
-    arrays: Arrays
-    info: dict[str, Any]
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.arrays[name].double().numpy()
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.arrays
-
-    @property
-    def training_minutes(self) -> float:
-        """The time of the main training phase: summed over cores on a CPU, elapsed on a GPU."""
-        training = self.info["training"]
-        key = "cpu_seconds" if training["provenance"]["device"] == "cpu" else "seconds"
-        return sum(record[key] for record in training.get("history", [])) / 60
-
-    @classmethod
-    def load(cls, path: Path) -> "Bundle":
-        """Read a bundle."""
-        return cls(*storage.load(path, "bundle"))
-
-    def save(self, path: Path) -> None:
-        """Write the bundle, with float64 arrays as float32."""
-        arrays = {k: v.float() if v.dtype == torch.float64 else v for k, v in self.arrays.items()}
-        storage.save(path, "bundle", arrays, self.info)
-
-
-#: Each method's bundle, by its label.
-Bundles = Mapping[str, Bundle]
 
 
 def describe_fields(fields: Tensor, task: Task, cases: Sequence[int]) -> Arrays:

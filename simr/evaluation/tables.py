@@ -6,8 +6,8 @@ from operator import itemgetter
 import numpy as np
 import pandas as pd
 
-from simr.evaluation import Bundle, Bundles
-from simr.intervals import paired_interval, seed_tolerance
+from simr.evaluation.bundles import Bundle, Bundles
+from simr.evaluation.intervals import paired_interval, seed_tolerance
 
 SCORES = {"rel_l2": "relative L2", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
 

@@ -9,11 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from simr import distributed, storage, trained
 from simr.errors import SimrError, require
 from simr.evaluation import Bundle
 from simr.experiments import presets, scoring, studies, truths
 from simr.experiments.workspace import Workspace
+from simr.inference import trained
+from simr.runtime import distributed, storage
 
 COMPUTE = ("simulate", "train", "evaluate", "assimilate")
 #: Each figure notebook, and the parts whose bundles it reads. The first is its own.
@@ -40,9 +41,7 @@ _VARIANTS = ("seed", "epochs", "rate", "frames")
 def checkout() -> Path:
     """The clone with the notebooks: the working directory, or where simr was imported from."""
     places = [
-        p
-        for p in (Path.cwd(), Path(__file__).parent.parent)
-        if (p / "notebooks/train.ipynb").exists()
+        p for p in (Path.cwd(), Path(__file__).parents[2]) if (p / "notebooks/train.ipynb").exists()
     ]
     require(places, "the notebooks are not here; run this in a clone of the repository")
     return places[0]
@@ -159,7 +158,11 @@ def reproduce(
             )
     for notebook in (name for name in FIGURES if name in allowed and not changes):
         page, output = source / f"{notebook}.ipynb", executed / f"{notebook}.ipynb"
-        inputs = [page, *space.results.glob("*.safetensors"), *Path(__file__).parent.rglob("*.py")]
+        inputs = [
+            page,
+            *space.results.glob("*.safetensors"),
+            *Path(__file__).parents[1].rglob("*.py"),
+        ]
         fresh = output.exists() and all(
             path.stat().st_mtime <= output.stat().st_mtime for path in inputs
         )

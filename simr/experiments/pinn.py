@@ -6,8 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Generator, Tensor, nn
 
-from simr.assimilation import Problem
 from simr.flow import Flow
+from simr.inference.assimilation import Problem
 
 
 class CoordinateNetwork(nn.Module):
@@ -64,7 +64,7 @@ def fit_pinn(
         stamps = times.repeat_interleave(len(positions))[:, None]
         return torch.cat([positions.to(times).repeat(len(times), 1), stamps], 1)
 
-    sensors, generator = at(problem.probes.positions), Generator(device).manual_seed(0)
+    sensors, generator = at(problem.task.positions), Generator(device).manual_seed(0)
     box = times.new_tensor([2 * math.pi, 2 * math.pi, float(times[-1])])
     optimizer = torch.optim.Adam(network.parameters(), rate, betas=(0.9, 0.99), fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)

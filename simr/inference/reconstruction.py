@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from simr import devices
 from simr.errors import SimrError
 from simr.models import Model, SensorNet
+from simr.runtime import devices
 from simr.spectral import Shape
 
 

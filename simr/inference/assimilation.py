@@ -15,7 +15,7 @@ from torch import Tensor
 from simr import solver, spectral
 from simr.errors import require
 from simr.flow import Equation, Flow
-from simr.sensors import Probes, rms
+from simr.sensors import Task, rms
 
 #: The length of a window, in time units: well within the flow's time of predictability.
 SPAN = 3.0
@@ -32,7 +32,7 @@ class Problem:
     """
 
     flow: Flow
-    probes: Probes
+    task: Task
     gap: float
     noise: float = 0.0
     estimate_reynolds: bool = False
@@ -84,7 +84,7 @@ class _Search:
         self.directions, self.scales = self._prior(growth, guess)
         self.z = self.scales.new_zeros(len(self.scales))
         self.observers = {
-            limit: problem.probes.operator(spectral.with_limit(zero, limit))
+            limit: problem.task.operator(spectral.with_limit(zero, limit))
             for limit in (self.coarse, self.fine)
         }
         self.linearized: Tensor | None = None

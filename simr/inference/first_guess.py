@@ -5,20 +5,21 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from simr import reconstruction, spectral, trained
-from simr.assimilation import Guess, Problem
-from simr.sensors import Probes, Task
-from simr.trained import TrainedModel
+from simr import spectral
+from simr.inference import reconstruction, trained
+from simr.inference.assimilation import Guess, Problem
+from simr.inference.trained import TrainedModel
+from simr.sensors import Task
 
 
 def _fits(task: Task, problem: Problem) -> bool:
-    own, given = Probes.of(task), problem.probes
-    if task.flow != problem.flow or (own.quantity, own.positions.shape) != (
-        given.quantity,
-        given.positions.shape,
-    ):
-        return False
-    return torch.allclose(own.positions, given.positions.to(own.positions), atol=1e-3)
+    own, given = task.positions, problem.task.positions
+    alike = (task.flow, task.channels, own.shape) == (
+        problem.flow,
+        problem.task.channels,
+        given.shape,
+    )
+    return alike and torch.allclose(own, given, atol=1e-3)
 
 
 def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], Guess | None]:

@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 from torch import Generator, Tensor
 
-from simr import spectral, storage
+from simr import spectral
+from simr.data.simulation import Sampling, Window, in_batches, trajectories
 from simr.flow import Flow, random_symmetry
+from simr.runtime import storage
 from simr.sensors import Task
-from simr.simulation import Sampling, Window, in_batches, trajectories
 from simr.spectral import Shape
 
 

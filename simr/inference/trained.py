@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from simr import devices, models, storage
+from simr import models
 from simr.errors import SimrError, require
-from simr.guard import Guard
+from simr.inference.guard import Guard
 from simr.models import Model
+from simr.runtime import devices, storage
 from simr.sensors import Task
 
 SHIPPED = storage.ASSETS / "models"

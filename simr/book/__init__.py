@@ -1,0 +1,1 @@
+"""What only the book needs: its pipeline, the notebooks' helpers, its diagrams and sliders."""

@@ -1,0 +1,1 @@
+"""Fields from readings: a trained model with its checks, and assimilation."""

@@ -1,0 +1,1 @@
+"""Where and how work runs: stored files, devices and torchrun."""
