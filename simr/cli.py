@@ -1,6 +1,7 @@
 """The `simr` command: argument parsing only. Nothing here may import torch before it must."""
 
 import json
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -300,6 +301,8 @@ def benchmark(
 def main() -> None:
     """Run a command. Bad input gets one line on standard error, and exit status 1."""
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    # Leaving by an exception lets half-written files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (SimrError, OSError) as error:

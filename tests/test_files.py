@@ -177,7 +177,7 @@ def test_what_is_written_in_pieces_reads_back(name, tmp_path):
     assert np.array_equal(read(tmp_path / name, quantity="velocity"), both)
     if name.endswith(".nc"):
         data = xr.load_dataset(tmp_path / name)
-        assert np.array_equal(data.x, X) and data.source == "=données.csv" and data.version == 2
+        assert np.array_equal(data.x, X) and data.source == "=données.csv" and data.version == 3
     before = (tmp_path / name).read_bytes()
     with pytest.raises(KeyError), writing(output):
         raise KeyError

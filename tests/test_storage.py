@@ -18,7 +18,7 @@ def test_files_of_another_kind_a_later_version_or_cut_short_are_refused(tmp_path
     assert arrays["a"].tolist() == list(range(100)) and info == {
         "note": "ω",
         "kind": "bundle",
-        "version": 2,
+        "version": 3,
     }
     with pytest.raises(SimrError, match="not a simr data set"):
         storage.load(path, "data set")

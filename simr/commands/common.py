@@ -9,6 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from simr import metrics, spectral
+from simr.commands.periodicity import periodicity
 from simr.errors import require
 from simr.files import FieldFile, Grid
 from simr.sensors import Domain
@@ -27,9 +28,17 @@ def size_text(shape: Iterable[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def check_size(size: int) -> None:
+def check_count(option: str, value: int | None, most: int, least: int = 1) -> None:
+    """Refuse an option's value, if it is given and out of range."""
+    require(
+        value is None or least <= value <= most,
+        f"{option} must be from {least} to {most:,}, not {value}",
+    )
+
+
+def check_size(size: int | None) -> None:
     """Refuse a grid size that is out of range."""
-    require(2 <= size <= 4096, f"--size must be from 2 to 4096, not {size}")
+    check_count("--size", size, 4096, least=2)
 
 
 def check_noise(noise: float) -> None:
@@ -60,7 +69,7 @@ def check_extent(file: FieldFile, domain: Domain, shape: Shape | None = None) ->
 def check_periodic(file: FieldFile, fields: Tensor) -> None:
     """Refuse fields that do not join up at their edges."""
     require(
-        spectral.looks_periodic(fields),
+        periodicity(fields) is not False,
         f"{file.name} is not periodic: it is a crop, or repeats its first row or column at the "
         "end; "
         "give the whole domain once, or train a model for it with simr train",

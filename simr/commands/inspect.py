@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from simr import spectral
 from simr.commands import common
+from simr.commands.periodicity import periodicity
 from simr.files import Layout, Source, open_fields
 from simr.files.layout import Ambiguous
 from simr.inference import trained
@@ -29,7 +29,7 @@ def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
         if len(known):
             low, high = min(low, known.min().item()), max(high, known.max().item())
         if start == 0:
-            periodic = spectral.looks_periodic(fields.nan_to_num())
+            periodic = periodicity(fields)
     present = len(file) * file.channels * math.prod(file.shape) - missing
     tasks = {name: trained.task_of(name) for name in trained.shipped_models()}
     report = {

@@ -1,6 +1,6 @@
 """The files that users bring and get: one reader and one writer for every command."""
 
-from simr.files.fields import FieldFile, Grid, Layout, Source, open_fields
+from simr.files.fields import FieldFile, Grid, Layout, Source, open_fields, paths_of, read_positions
 from simr.files.writing import Output, check_output, writing
 
 __all__ = [
@@ -11,5 +11,7 @@ __all__ = [
     "Source",
     "check_output",
     "open_fields",
+    "paths_of",
+    "read_positions",
     "writing",
 ]

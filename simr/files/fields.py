@@ -194,12 +194,25 @@ def _with_coordinates(file: FieldFile, ticks: dict[str, np.ndarray]) -> FieldFil
     return replace(file, grid=None if counting else grid, falling=falling)
 
 
+def paths_of(source: Source | None) -> list[Path]:
+    """The files of a source."""
+    return formats.find_files(source) if isinstance(source, str | Path) else []
+
+
+def read_positions(source: Source) -> np.ndarray:
+    """Sensors' positions `(sensor, 2)`, from a file or an array with x and y in each row."""
+    points = open_fields(source).read()[0, 0].numpy()
+    require(points.shape[1] == 2, f"the positions must be rows of x and y, not {points.shape}")
+    return points
+
+
 def open_fields(
     source: Source,
     layout: Layout | None = None,
     hint: Quantity | None = None,
     expected: Shape | None = None,
     scattered: bool = False,
+    positions: Source | None = None,
 ) -> FieldFile:
     """Open a source without reading its values.
 
@@ -207,6 +220,16 @@ def open_fields(
     file and `layout` leave open. Only with `scattered` may the values be off a grid.
     """
     layout = layout or Layout()
+    if positions is not None:
+        if not layout.axes:
+            velocity = (layout.quantity or hint) == "velocity"
+            layout = replace(layout, axes="...,component,sensor" if velocity else "...,sensor")
+        file, points = open_fields(source, layout, hint, scattered=True), read_positions(positions)
+        require(
+            file.shape == (1, len(points)),
+            f"{file.name} has {file.shape[1]} sensors, but --positions has {len(points)}",
+        )
+        return replace(file, positions=points, paths=[*file.paths, *paths_of(positions)])
     if isinstance(source, str | Path):
         name, paths = str(source), formats.find_files(source)
         variables = formats.read_variables(paths[0])

@@ -69,7 +69,7 @@ def _netcdf(path: Path) -> Variables:
 
     data = xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False)
     return {
-        str(name): Variable.of(v, tuple(map(str, v.dims)), v.attrs)
+        str(name): Variable.of(v, tuple(map(str, v.dims)), data.attrs | v.attrs)
         for name, v in data.variables.items()
     }
 
@@ -108,7 +108,11 @@ def _matlab(path: Path) -> Variables:
     arrays = {k: v for k, v in scipy.io.loadmat(path).items() if isinstance(v, np.ndarray)}
     axes = tuple(arrays.pop("simr_axes").item().split(",")) if "simr_axes" in arrays else ()
     return {
-        name: Variable.of(a, axes if a.ndim == len(axes) and name not in axes else None)
+        name: Variable.of(
+            a,
+            axes if a.ndim == len(axes) and name not in (*axes, "x", "y") else None,
+            {"simr": 1} if axes else {},
+        )
         for name, a in arrays.items()
     }
 

@@ -8,16 +8,20 @@ import hashlib
 import json
 import os
 import platform
+import shutil
 import subprocess
+import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save as serialize
+from safetensors.torch import save_file
 from torch import Tensor
 
 from simr.errors import SimrError, require
@@ -26,19 +30,39 @@ from simr.errors import SimrError, require
 #: adds the sensors' rule, and version 3 their positions and the domain's start.
 FORMAT_VERSION = 3
 ASSETS = Path(__file__).parents[1] / "assets"
+#: What simr puts in the figures and archives that it writes, to know them again.
+SIGNATURE = "written by simr"
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a file's path if it is a folder, or if nothing can be made there."""
+    require(not path.is_dir(), f"{path} is a folder; give a file name")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise SimrError(
+            f"cannot write {path} in {nearest} ({error.strerror}); choose another place"
+        ) from error
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which replaces it only if the block succeeds."""
+    """Yield a scratch path beside `path`, which replaces it only if the block succeeds.
+
+    The scratch folder is named after its machine and process, so that the next write to the same
+    place can remove those that killed processes left.
+    """
     require(not path.is_dir(), f"{path} is a folder; give a file name")
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
-    try:
+    prefix = f".simr-{digest(platform.node())}-"
+    for left in path.parent.glob(f"{prefix}[0-9]*-*"):
+        if not psutil.pid_exists(int(left.name.split("-")[2])):
+            shutil.rmtree(left, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=path.parent) as folder:
+        scratch = Path(folder, path.name)
         yield scratch
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def stamp(kind: str, info: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,12 +81,18 @@ def check_stamp(info: Mapping[str, Any], kind: str, path: Path) -> None:
 
 def save(path: Path, kind: str, arrays: Mapping[str, Tensor], info: Mapping[str, Any]) -> None:
     """Write arrays and their description."""
+    plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
+    # safetensors refuses arrays that share memory, so only those are copied.
+    users = Counter(array.untyped_storage().data_ptr() for array in plain.values())
     plain = {
-        name: array.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, array in arrays.items()
+        name: array.clone() if users[array.untyped_storage().data_ptr()] > 1 else array
+        for name, array in plain.items()
     }
     with atomic(path) as scratch:
-        scratch.write_bytes(serialize(plain, {"simr": json.dumps(stamp(kind, info))}))
+        scratch.touch()
+        usual = scratch.stat().st_mode
+        save_file(plain, scratch, {"simr": json.dumps(stamp(kind, info))})
+        scratch.chmod(usual)  # safetensors makes its files private.
 
 
 @contextmanager
