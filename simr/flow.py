@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Generator, Tensor
 
 from simr import spectral
 from simr.errors import require
-from simr.kernels import advection
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,6 @@ class Equation:
 
     def explicit(self, vorticity: Tensor) -> Tensor:
         """Advection and forcing."""
-        if advection.suits(vorticity):
-            return advection.advection(vorticity) + self.forcing
         return self._advect(self._to_velocity * vorticity.unsqueeze(-3))
 
     def tendency(self, vorticity: Tensor) -> Tensor:
@@ -98,6 +96,54 @@ class Equation:
         """The largest |u| + |v| in a batch."""
         velocity = spectral.to_grid(self._to_velocity * vorticity.unsqueeze(-3), self.grid)
         return velocity.abs().sum(-3).max().item()
+
+
+@lru_cache(maxsize=64)
+def _matrices(limit: int, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+    """`RealEquation`'s factors, in the order of their use."""
+    with torch.inference_mode(False):
+        k = torch.arange(limit + 1, dtype=torch.float64)
+        square, twice = k[:, None, None] ** 2 + k**2, torch.where(k > 0, 2, 1)
+        to_stream = torch.where(square > 0, 1 / square, 0)
+        # u and −v are the derivatives in y and in x of the stream function.
+        y, x, signs = spectral.real_transform(limit, [(1, 0), (0, 1)])
+        forward = [to_stream, y * twice, (x * twice).mT, signs]
+        # Integrating by parts moves the derivatives of the stress onto the waves.
+        y, x, signs = spectral.real_transform(limit, [(0, 0), (1, 1)])
+        back = [-signs.mT / (2 * y.shape[1]) ** 2, x, y.mT, k**2 - k[:, None, None] ** 2]
+        return [factor.to(device, dtype).contiguous() for factor in forward + back]
+
+
+class RealEquation:
+    """An `Equation` for one batch of modes in `spectral.to_real`'s layout.
+
+    Its transforms are matrix products, which beat FFTs where there are few modes.
+    """
+
+    def __init__(self, equation: Equation, like: Tensor) -> None:
+        count = equation.limit + 1
+        self.linear = equation.linear.expand(like.shape)[:, :count].transpose(0, 1).contiguous()
+        self._forcing = spectral.to_real(equation.forcing[None])
+        to_stream, *self._transforms, shear = _matrices(
+            equation.limit, self.linear.dtype, like.device
+        )
+        # Factors that span the batch make for long, vectorized loops.
+        self._to_stream = to_stream.expand_as(self.linear).contiguous().expand(2, 1, -1, -1, -1)
+        self._shear = shear.expand_as(self.linear).contiguous()
+        self._forcing = self._forcing.expand(4, *self.linear.shape).contiguous()
+
+    def explicit(self, vorticity: Tensor) -> Tensor:
+        """Advection and forcing: (∂yy − ∂xx)(uv) − ∂xy(v² − u²) − A n cos ny."""
+        along_y, along_x, unfold, fold, back_x, back_y = self._transforms
+        _, points, count = along_y.shape
+        x = along_y.bmm((self._to_stream * vorticity).view(8, count, -1))
+        velocity = unfold.bmm(x.view(8, -1, count).bmm(along_x).view(2, 4, -1))
+        u, v = velocity.unbind()
+        stress = velocity * v
+        stress[1].addcmul_(u, u, value=-1)
+        x = fold.bmm(stress).view(8, -1, points).bmm(back_x)
+        shear, stretch = back_y.bmm(x.view(8, points, -1)).view(2, *vorticity.shape).unbind()
+        return torch.addcmul(stretch, self._shear, shear).add_(self._forcing)
 
 
 def apply_symmetry(flow: Flow, modes: Tensor, shift: Tensor, glide: Tensor, turn: Tensor) -> Tensor:

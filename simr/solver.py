@@ -7,7 +7,7 @@ from torch import Tensor
 
 from simr import spectral
 from simr.errors import SimrError, require
-from simr.flow import Equation, Flow
+from simr.flow import Equation, Flow, RealEquation
 
 #: RK4 is stable while step × limit × speed stays below 2√2.
 STABLE = 2.8
@@ -16,6 +16,8 @@ ACCURATE = 1.4
 _LONGEST_STEP = 0.05
 _CHECK_EVERY = 0.5
 _TOO_FAST = 1e3
+#: Up to this limit, matrix products are faster than FFTs (measured on AVX2).
+_MATRIX_LIMIT = 38
 
 
 def integrate(equation: Equation, modes: Tensor, time: float, steps: int) -> Tensor:
@@ -23,7 +25,16 @@ def integrate(equation: Equation, modes: Tensor, time: float, steps: int) -> Ten
 
     Viscosity and drag are exact. Nothing is checked, so nothing waits for a GPU.
     """
-    dt = time / steps
+    if equation.limit > _MATRIX_LIMIT:
+        return _runge_kutta(equation, modes, time / steps, steps)
+    batch = modes.reshape(-1, *modes.shape[-2:])
+    with torch.autocast(modes.device.type, enabled=False):
+        real = RealEquation(equation, batch)
+        parts = _runge_kutta(real, spectral.to_real(batch), time / steps, steps)
+    return spectral.from_real(parts).view(modes.shape)
+
+
+def _runge_kutta(equation: Equation | RealEquation, modes: Tensor, dt: float, steps: int) -> Tensor:
     half = torch.exp(equation.linear * dt / 2).to(modes.dtype)
     for _ in range(steps):
         decayed = half * modes

@@ -52,8 +52,8 @@ def product_grid(limit: int) -> int:
 
 
 def rounded_limit(limit: float) -> int:
-    """The largest limit that costs no more than `limit`, since it has the same product grid."""
-    return (product_grid(math.ceil(limit)) - 1) // 3
+    """`limit`, rounded up."""
+    return math.ceil(limit)
 
 
 def _fit_rows(spectrum: Tensor, limit: int, rows: int) -> Tensor:
@@ -84,6 +84,47 @@ def with_limit(modes: Tensor, limit: int) -> Tensor:
     kept = min(limit, limit_of(modes))
     rows = _fit_rows(modes[..., : kept + 1], kept, 2 * limit + 1)
     return torch.nn.functional.pad(rows, (0, limit - kept))
+
+
+def to_real(modes: Tensor) -> Tensor:
+    """Modes `(batch, ky, kx)` in the *real layout* `(4, |ky|, batch, kx)`.
+
+    Its four parts are the means of the field times cos cos, cos sin, sin cos and sin sin, of
+    ky y and kx x. With the batch in the middle, a transform along either axis is a matrix product.
+    """
+    count = modes.shape[-1]
+    up, down = modes[:, :count], modes.flip(1).roll(1, 1)[:, :count]
+    even, odd = (up + down) / 2, (down - up) / 2
+    return torch.stack([even.real, -even.imag, odd.imag, odd.real]).transpose(1, 2).contiguous()
+
+
+def from_real(parts: Tensor) -> Tensor:
+    """The inverse of `to_real`."""
+    cc, cs, sc, ss = parts.transpose(1, 2)
+    even, odd = torch.complex(cc, -cs), torch.complex(ss, sc)
+    return torch.cat([even - odd, (even + odd)[:, 1:].flip(1)], dim=1)
+
+
+def real_transform(limit: int, derivatives: list[tuple[int, int]]) -> tuple[Tensor, Tensor, Tensor]:
+    """Matrices that take derivatives (in y, in x) of the real layout's waves to a product grid.
+
+    The grid has just over 3 × `limit` points a side, placed symmetrically about zero. Each wave is
+    even or odd, so a quarter of the grid is enough, which halves the arithmetic.
+
+    Returns:
+        In float64, the waves along y and along x, `(derivative × 4, point, wavenumber)`, and the
+        signs that add the four parts up in each quarter, `(derivative, quarter, 4)`.
+    """
+    points = 3 * limit // 2 + 1
+    k = torch.arange(limit + 1, dtype=torch.float64)
+    angle = torch.outer(torch.arange(points, dtype=torch.float64) + 0.5, k) * math.pi / points
+    order = torch.tensor(derivatives, dtype=torch.float64)[:, None]
+    sine = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]], dtype=torch.float64)
+    # A derivative turns a cosine a quarter of a period forward, and a sine is one turned back.
+    turns = order - sine
+    waves = k ** order[..., None, None] * (angle + turns[..., None, None] * math.pi / 2).cos()
+    along_y, along_x = waves.flatten(0, 1).unbind(1)
+    return along_y, along_x, (math.pi * sine @ turns.mT).cos()
 
 
 def mean_square(modes: Tensor) -> Tensor:

@@ -31,11 +31,7 @@ def test_the_wheel_works_outside_the_checkout_without_the_books_tools(tmp_path, 
         )
 
     assert python("-c", "import simr; print(simr.__file__)").startswith(str(site))
-    assert {path.name for path in site.glob("simr/kernels/*.[ch]")} == {
-        "advection.c",
-        "transform.c",
-        "fft.h",
-    } and (site / "simr/assets/test/re40.safetensors").exists()
+    assert (site / "simr/assets/test/re40.safetensors").exists()
     python("-m", "simr", "reconstruct", "readings.npy", "-o", "fine.npy", "--model", "re40-simr-no")
     assert (
         json.loads(python("-m", "simr", "score", "fine.npy", "truth.npy", "--json"))["rel_l2"][

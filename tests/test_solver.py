@@ -8,7 +8,7 @@ from helpers import mesh, relative
 from simr import solver, spectral
 from simr.data import frozen_test_set
 from simr.errors import SimrError
-from simr.flow import Equation, Flow
+from simr.flow import Equation, Flow, RealEquation
 
 
 def turbulent(limit, count=1):
@@ -111,3 +111,11 @@ def test_an_unstable_step_and_too_few_modes_are_errors():
         solver.evolve(Flow(1e4), 30 * turbulent(21), 5.0, courant=60)
     with pytest.raises(SimrError, match="under-resolved"):
         solver.evolve(Flow(5000.0), turbulent(15), 2.0, tolerance=2e-2)
+
+
+@pytest.mark.parametrize("limit", [4, 9, 16])
+def test_matrix_products_and_ffts_give_the_same_advection(limit, device):
+    modes = spectral.to_modes(torch.randn(3, 40, 40, device=device).double(), limit)
+    equation = Equation(Flow(wavenumber=3, amplitude=0.7), modes)
+    slope = RealEquation(equation, modes).explicit(spectral.to_real(modes))
+    assert relative(spectral.from_real(slope), equation.explicit(modes)) < 1e-12

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from simr.errors import require
-from simr.kernels import transform
 from simr.models.layers import conv
 from simr.spectral import Shape
 
@@ -20,7 +19,7 @@ def _phases(wavenumbers: Tensor, size: int) -> tuple[Tensor, Tensor]:
 class SpectralConv(nn.Module):
     """ŷ(k) = g(ρ(k)) W(k) v̂(k) for |kx|, |ky| ≤ modes, and zero beyond (equations 31 to 34).
 
-    Only the kept modes are computed: by a compiled FFT where that suits, and otherwise as real
+    Only the kept modes are computed, as real
     matrix products on channels-last data. `weight` is real,
     `(ky = 0 … m) × (kx = −m … m), in, (real, imaginary) × out`, so that one batched product mixes
     the channels. A grid too small for `modes` keeps all that it has below its Nyquist wave.
@@ -60,8 +59,6 @@ class SpectralConv(nn.Module):
 
     def analyse(self, field: Tensor) -> Tensor:
         """The kept modes, `(mode, batch, real or imaginary, channel)`."""
-        if transform.suits(field):
-            return transform.Analysis.apply(field, self.top)
         batch, width, rows, columns = field.shape
         x = field.to(self.weight.dtype).permute(0, 2, 3, 1).reshape(batch, rows, -1)
         x = (self.along_y.expand(batch, -1, -1) @ x).view(-1, 2 * columns, width)
@@ -71,8 +68,6 @@ class SpectralConv(nn.Module):
     def synthesize(self, modes: Tensor, like: Tensor) -> Tensor:
         """The adjoint of `analyse`: a field with the shape and precision of `like`."""
         batch, width, rows, columns = like.shape
-        if transform.suits(like):
-            return transform.Synthesis.apply(modes, self.top, rows, like.dtype)
         x = modes.transpose(0, 1).reshape(-1, len(self.along_x), width)
         x = self.along_x.T.expand(len(x), -1, -1) @ x
         x = self.along_y.T.expand(batch, -1, -1) @ x.view(batch, -1, columns * width)
