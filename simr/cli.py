@@ -4,6 +4,11 @@ import json
 import signal
 import sys
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import wraps
+from inspect import signature
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any
@@ -25,38 +30,64 @@ app = typer.Typer(
 In = Annotated[str, Argument(metavar="IN", help="A file, or a folder or quoted pattern of files.")]
 Out = Annotated[Path, Option("--output", "-o", help="A .npy, .nc or .mat file.")]
 Folder = Annotated[Path, Option("--output", "-o", help="A folder.")]
+Overwrite = Annotated[bool | None, Option("--overwrite", help="Replace what simr did not write.")]
 Variable = Annotated[str | None, Option(help="The field's name in the file, or two names: u,v.")]
 Axes = Annotated[str | None, Option(help="The file's axes in order, such as sample,x,y,time.")]
-Quantity = Annotated[str | None, Option(help="vorticity (or any scalar), or velocity.")]
-FillGaps = Annotated[bool, Option("--fill-gaps", help="Replace each NaN by the nearest value.")]
+Positions = Annotated[str | None, Option(help="A file with x and y of a sensor in each row.")]
+Like = Annotated[str | None, Option(help="The sensors are this model's.")]
+Factor = Annotated[int | None, Option(help="The sensors read every factor-th point.")]
+Periodic = Annotated[bool | None, Option(help="By default, as the fields look.")]
+Gap = Annotated[float | None, Option(help="The time between frames, if the file has no times.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
-Noise = Annotated[float, Option(help="The standard deviation of the readings' noise.")]
+Noise = Annotated[float | None, Option(help="The readings' standard deviation, or else estimated.")]
 Seed = Annotated[int, Option(min=0, max=2**31, help="The random seed.")]
-Wavenumber = Annotated[int, Option(help="n in the body force (A sin ny, 0).")]
-Amplitude = Annotated[float, Option(help="A in the body force (A sin ny, 0).")]
-Drag = Annotated[float, Option(help="The coefficient of linear drag.")]
+Wavenumber = Annotated[int | None, Option(help="n in the body force (A sin ny, 0): 4 by default.")]
+Amplitude = Annotated[float | None, Option(help="A in the body force (A sin ny, 0): 1 by default.")]
+Drag = Annotated[float | None, Option(help="The coefficient of linear drag: 0 by default.")]
 Profile = Annotated[str, Option(help="smoke, laptop or paper.")]
 Root = Annotated[Path, Option(help="The folder for runs and simulated data.")]
 TaskName = Annotated[str, Option(help="re40 or re34.")]
 
 
-def _layout(given: dict[str, Any]) -> dict[str, Any]:
-    """A command's arguments, with those that describe a file gathered into `layout`."""
-    names = [name for name in ("variable", "axes", "quantity", "fill_gaps") if name in given]
-    rest = {name: value for name, value in given.items() if name not in names}
-    return rest | {"layout": simr.Layout(**{name: given[name] for name in names})}
+def _layout(
+    variable: Variable = None,
+    axes: Axes = None,
+    quantity: Annotated[str | None, Option(help="vorticity (or any scalar), or velocity.")] = None,
+    fill_gaps: Annotated[bool, Option("--fill-gaps", help="Copy the nearest value.")] = False,
+    ignore_flags: Annotated[bool, Option("--ignore-flags", help="Keep rejected values.")] = False,
+) -> Any:
+    return simr.Layout(**locals())
+
+
+def _reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Register a command, with the options of `_layout` in place of its last argument."""
+    own, shared = signature(command), signature(_layout).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(layout=_layout(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [*[*own.parameters.values()][:-1], *shared.values()]
+    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return app.command()(run)
+
+
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Options that were left out take the function's defaults."""
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _value(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
 
 
 def _pairs(items: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE items, whose values are JSON."""
-    try:
-        return {
-            name: json.loads(value) for name, value in (item.split("=", 1) for item in items or [])
-        }
-    except ValueError as error:
-        raise SimrError(
-            f"expected NAME=NUMBER, such as seed=1, not {' '.join(items or [])}"
-        ) from error
+    """NAME=VALUE items. A value is JSON, or else a plain string."""
+    for item in items or []:
+        require("=" in item[1:], f"expected NAME=VALUE, such as seed=1, not {item}")
+    return {name: _value(value) for name, value in (item.split("=", 1) for item in items or [])}
 
 
 @app.command()
@@ -65,8 +96,7 @@ def reproduce(
     device: Device = "cpu",
     only: Annotated[str | None, Option(help="A notebook, a part of the book, or one run.")] = None,
     parameter: Annotated[
-        list[str] | None,
-        Option("--parameter", "-p", help="NAME=VALUE for seed, epochs, rate or frames."),
+        list[str] | None, Option("--parameter", "-p", help="NAME=VALUE, such as width=32.")
     ] = None,
     root: Root = Path("runs"),
 ) -> None:
@@ -80,7 +110,7 @@ def promote(profile: Profile = "laptop", root: Root = Path("runs")) -> None:
     print("promoted", ", ".join(simr.promote(profile, root)))
 
 
-@app.command()
+@_reads_files
 def simulate(
     output: Out,
     reynolds: Annotated[float, Option(help="One over the viscosity.")] = 40.0,
@@ -91,84 +121,74 @@ def simulate(
     seed: Seed = 0,
     initial: Annotated[str | None, Option(help="Fields to advance by --time.")] = None,
     time: Annotated[float | None, Option(help="How far to advance --initial.")] = None,
-    wavenumber: Wavenumber = 4,
-    amplitude: Amplitude = 1.0,
-    drag: Drag = 0.0,
+    wavenumber: Wavenumber = None,
+    amplitude: Amplitude = None,
+    drag: Drag = None,
     double: Annotated[bool, Option("--double", help="Advance --initial in float64.")] = False,
-    variable: Variable = None,
-    axes: Axes = None,
-    quantity: Quantity = None,
     device: Device = "cpu",
+    overwrite: Overwrite = None,
+    layout: Any = None,
 ) -> None:
     """Simulate Kolmogorov flow, or advance given fields."""
-    simr.simulate(**_layout(locals()))
+    simr.simulate(**_given(locals()))
 
 
-@app.command()
+@_reads_files
 def sample(
     source: In,
     output: Out,
-    like: Annotated[str, Option(help="The model whose sensors to use.")],
+    like: Like = None,
+    positions: Positions = None,
+    factor: Factor = None,
+    periodic: Periodic = None,
     noise: Annotated[float, Option(help="Add noise of this standard deviation.")] = 0.0,
     seed: Seed = 0,
-    variable: Variable = None,
-    axes: Axes = None,
-    quantity: Quantity = None,
-    fill_gaps: FillGaps = False,
+    overwrite: Overwrite = None,
+    layout: Any = None,
 ) -> None:
-    """Take a model's sensor readings of fine fields."""
-    simr.sample(**_layout(locals()))
+    """Take sensor readings of fine fields."""
+    simr.sample(**_given(locals()))
 
 
-@app.command()
+@_reads_files
 def reconstruct(
     source: In,
     output: Out,
     model: Annotated[str, Option(help="A shipped model's name, or a model's folder.")],
+    positions: Positions = None,
     size: Annotated[int | None, Option(help="Points along x, if not the model's own.")] = None,
     members: Annotated[int | None, Option(help="Draw this many plausible fields.")] = None,
-    noise: Noise = 0.0,
+    noise: Noise = None,
     seed: Seed = 0,
-    figure: Annotated[
-        Path | None, Option(help="Also draw the first snapshot: .png, .pdf or .svg.")
-    ] = None,
-    check: Annotated[
-        bool, Option(help="Refuse readings that are unlike the training data.")
-    ] = True,
-    variable: Variable = None,
-    axes: Axes = None,
-    quantity: Quantity = None,
-    fill_gaps: FillGaps = False,
+    figure: Annotated[Path | None, Option(help="Draw the first field: .png, .pdf or .svg.")] = None,
+    check: Annotated[bool, Option(help="Refuse readings unlike the training data.")] = True,
     device: Device = "cpu",
+    overwrite: Overwrite = None,
+    layout: Any = None,
 ) -> None:
     """Reconstruct fine fields from sensor readings."""
-    simr.reconstruct(**_layout(locals()))
+    simr.reconstruct(**_given(locals()))
 
 
-@app.command()
+@_reads_files
 def assimilate(
     source: In,
     output: Out,
     reynolds: Annotated[str, Option(help="The Reynolds number, or auto to estimate it.")],
-    gap: Annotated[
-        float | None, Option(help="The time between frames, if the file has no times.")
-    ] = None,
-    noise: Noise = 0.0,
-    size: Annotated[int, Option(help="Points a side.")] = 128,
-    positions: Annotated[
-        str | None, Option(help="A file with x and y of each scattered sensor.")
-    ] = None,
-    like: Annotated[str | None, Option(help="The sensors lie where this model's do.")] = None,
-    wavenumber: Wavenumber = 4,
-    amplitude: Amplitude = 1.0,
-    drag: Drag = 0.0,
-    variable: Variable = None,
-    axes: Axes = None,
-    quantity: Quantity = None,
+    gap: Gap = None,
+    noise: Noise = None,
+    size: Annotated[int | None, Option(help="Points a side: 128 by default.")] = None,
+    positions: Positions = None,
+    like: Like = None,
+    wavenumber: Wavenumber = None,
+    amplitude: Amplitude = None,
+    drag: Drag = None,
     device: Device = "cpu",
+    overwrite: Overwrite = None,
+    layout: Any = None,
 ) -> None:
-    """Reconstruct a record of readings through the solver (4D-Var)."""
-    given = _layout(locals())
+    """Reconstruct a record of readings through the solver."""
+    given = _given(locals())
     try:
         given["reynolds"] = reynolds if reynolds == "auto" else float(reynolds)
     except ValueError as error:
@@ -179,47 +199,33 @@ def assimilate(
     print(f"largest error on held-out sensors, beyond the noise: {max(result.held_out_errors):.1%}")
 
 
-@app.command()
+@_reads_files
 def train(
     data: In,
     output: Folder,
-    model: Annotated[
-        str,
-        Option(
-            help="sensornet, picnn, srcnn, edsr, lapsrn, fno, simr-no, or a model to fine-tune."
-        ),
-    ],
-    factor: Annotated[
-        int | None, Option(help="Sensors read every factor-th point: 8 by default.")
-    ] = None,
-    offset: Annotated[
-        int | None, Option(help="The index of the first sensor: 0 by default.")
-    ] = None,
-    noise: Annotated[
-        float | None, Option(help="Train for noise of this fraction of the rms.")
-    ] = None,
-    periodic: Annotated[bool | None, Option(help="By default, as the data looks.")] = None,
-    shifts: Annotated[
-        str, Option(help="Directions in which the flow is homogeneous: x, y or xy.")
-    ] = "",
-    kolmogorov: Annotated[
-        float | None, Option(help="The data is the book's flow, at this Reynolds number.")
-    ] = None,
-    steps: Annotated[int, Option(help="The number of optimizer steps.")] = 1000,
+    model: Annotated[str | None, Option(help="An architecture, or a model to fine-tune.")] = None,
+    factor: Factor = None,
+    offset: Annotated[int | None, Option(help="The first sensor's index: 0 by default.")] = None,
+    positions: Positions = None,
+    noise: Annotated[float | None, Option(help="Train for this fraction of the rms.")] = None,
+    periodic: Periodic = None,
+    shifts: Annotated[str, Option(help="Where the flow is homogeneous: x, y or xy.")] = "",
+    kolmogorov: Annotated[float | None, Option(help="It is the book's flow, at this Re.")] = None,
+    wavenumber: Wavenumber = None,
+    amplitude: Amplitude = None,
+    drag: Drag = None,
+    label_free: Annotated[bool | None, Option("--label-free", help="IN holds readings.")] = None,
+    gap: Gap = None,
+    steps: Annotated[int | None, Option(help="The number of optimizer steps.")] = None,
     batch: Annotated[int | None, Option(help="Snapshots a step.")] = None,
     rate: Annotated[float | None, Option(help="The learning rate.")] = None,
     seed: Seed = 0,
-    options: Annotated[
-        list[str] | None, Option("--option", help="Of the architecture, as width=32.")
-    ] = None,
-    variable: Variable = None,
-    axes: Axes = None,
-    quantity: Quantity = None,
-    fill_gaps: FillGaps = False,
+    options: Annotated[list[str] | None, Option("--option", help="Such as width=32.")] = None,
     device: Device = "cpu",
+    layout: Any = None,
 ) -> None:
-    """Train or fine-tune a model on fine fields, and score it against interpolation."""
-    scores = simr.train(**_layout(locals()) | {"options": _pairs(options)})
+    """Train or fine-tune a model, and score it against interpolation."""
+    scores = simr.train(**_given(locals()) | {"options": _pairs(options)})
     from simr.runtime.distributed import is_main
 
     if not is_main():
@@ -231,44 +237,36 @@ def train(
         print("interpolation is better than this model; train for more --steps, or on more data")
 
 
-@app.command()
+@_reads_files
 def score(
     prediction: Annotated[str, Argument(help="The estimated fields.")],
-    truth: Annotated[str, Argument(help="The true fields.")],
+    truth: Annotated[str, Argument(help="The true fields, which --variable and --axes describe.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    variable: Annotated[str | None, Option(help="The field's name in TRUTH, or two: u,v.")] = None,
-    axes: Annotated[str | None, Option(help="The axes of TRUTH in order.")] = None,
     prediction_variable: Variable = None,
     prediction_axes: Axes = None,
-    quantity: Quantity = None,
-    fill_gaps: FillGaps = False,
+    layout: Any = None,
 ) -> None:
     """Score a prediction: relative L2, MSE, PSNR and SSIM."""
-    layouts = ((prediction_variable, prediction_axes), (variable, axes))
-    scores = simr.score(
-        prediction, truth, *(simr.Layout(*names, quantity, fill_gaps) for names in layouts)
-    )
+    own = replace(layout, variable=prediction_variable, axes=prediction_axes)
+    scores = simr.score(prediction, truth, own, layout)
     if as_json:
         print(json.dumps(scores, indent=1))
         return
-    print(f"{scores.pop('samples')} samples".ljust(14), *(f"{key:>10}" for key in scores["mse"]))
-    for name, summary in scores.items():
-        print(
-            name.ljust(14), *(f"{'-' if v is None else f'{v:.4g}':>10}" for v in summary.values())
-        )
+    samples, missing = scores.pop("samples"), scores.pop("missing")
+    print(f"{samples} samples".ljust(14), *(f"{key:>10}" for key in scores["mse"]))
+    for name, row in scores.items():
+        print(name.ljust(14), *(f"{'-' if v is None else f'{v:.4g}':>10}" for v in row.values()))
+    if missing:
+        print(f"{missing} missing values of the truth are left out")
 
 
-@app.command()
-def inspect(
-    source: In, variable: Variable = None, axes: Axes = None, quantity: Quantity = None
-) -> None:
+@_reads_files
+def inspect(source: In, layout: Any = None) -> None:
     """Show what a file holds, and how the other commands read it."""
-    for key, value in simr.inspect(**_layout(locals())).items():
-        numbers = value if isinstance(value, tuple) else [value]
-        print(
-            f"{key}:".ljust(17),
-            ", ".join(f"{n:.5g}" if isinstance(n, float) else str(n) for n in numbers),
-        )
+    for key, value in simr.inspect(source, layout).items():
+        items = value if isinstance(value, tuple) else [value]
+        words = (f"{item:.5g}" if isinstance(item, float) else str(item) for item in items)
+        print(f"{key}:".ljust(17), ", ".join(words))
 
 
 @app.command()
@@ -277,23 +275,23 @@ def export(
     task: TaskName = "re40",
     root: Root = Path("runs"),
     device: Device = "cpu",
+    overwrite: Overwrite = None,
 ) -> None:
     """Write a benchmark task's training, validation and test arrays."""
-    simr.Benchmark(task, root, device).export(output)
+    simr.Benchmark(task, root, device).export(output, **_given({"overwrite": overwrite}))
 
 
-@app.command()
+@_reads_files
 def benchmark(
     source: Annotated[str, Argument(metavar="PREDICTION", help="Fields for the test readings.")],
     output: Folder,
     task: TaskName = "re40",
     name: Annotated[str, Option(help="What to call the new row.")] = "yours",
-    variable: Variable = None,
-    axes: Axes = None,
+    layout: Any = None,
 ) -> None:
     """Compare predictions with every shipped model, in a table and figures."""
     require(not output.is_file(), f"{output} is a file; give a folder")
-    comparison = simr.Benchmark(task).compare(source, name, simr.Layout(variable, axes))
+    comparison = simr.Benchmark(task).compare(source, name, layout)
     comparison.save(output)
     print(comparison.table.to_string(float_format="{:.4g}".format))
 

@@ -12,7 +12,7 @@ from simr import metrics, spectral
 from simr.commands.periodicity import periodicity
 from simr.errors import require
 from simr.files import FieldFile, Grid
-from simr.sensors import Domain
+from simr.sensors import Domain, Task
 from simr.spectral import Shape
 
 Item = TypeVar("Item")
@@ -28,7 +28,7 @@ def size_text(shape: Iterable[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def check_count(option: str, value: int | None, most: int, least: int = 1) -> None:
+def check_count(option: str, value: float | None, most: int, least: int = 1) -> None:
     """Refuse an option's value, if it is given and out of range."""
     require(
         value is None or least <= value <= most,
@@ -49,6 +49,26 @@ def check_noise(noise: float) -> None:
 def grid_of(domain: Domain, shape: Shape, origin: tuple[float, float] = (0.0, 0.0)) -> Grid:
     """The coordinates of a grid of `shape` on a domain."""
     return Grid(origin, (domain.lengths[0] / shape[0], domain.lengths[1] / shape[1]))
+
+
+def domain_of(file: FieldFile, periodic: bool) -> Domain:
+    """A file's domain. Without coordinates, a periodic one is [0, 2π)², and others count points."""
+    rows, columns = file.shape
+    if file.grid:
+        lengths = file.grid.spacing[0] * rows, file.grid.spacing[1] * columns
+        return Domain(file.shape, lengths, periodic, file.grid.origin)
+    return Domain(file.shape) if periodic else Domain(file.shape, (rows, columns), periodic)
+
+
+def check_positions(task: Task) -> None:
+    """Refuse sensors that are so far outside a periodic domain that they must be in other units."""
+    shares = task.indices / torch.tensor(task.domain.shape)
+    (y, x), (height, width) = task.domain.start, task.domain.lengths
+    require(
+        (shares - 0.5).abs().max() <= 1.001,
+        f"the positions must be in the domain's units: x from {x:.4g} to {x + width:.4g}, and y "
+        f"from {y:.4g} to {y + height:.4g}",
+    )
 
 
 def check_extent(file: FieldFile, domain: Domain, shape: Shape | None = None) -> None:

@@ -1,9 +1,11 @@
 """`simr score`."""
 
 import math
+import warnings
+from dataclasses import replace
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from simr import metrics
 from simr.commands import common
@@ -11,19 +13,20 @@ from simr.errors import require
 from simr.files import FieldFile, Layout, Source, open_fields
 
 Summary = dict[str, float | None]
+#: The side of SSIM's windows, in points.
+_WINDOW = 7
 
 
-def _summary(values: torch.Tensor) -> Summary:
-    array = values.numpy()
+def _summary(values: np.ndarray) -> Summary:
+    names = ("mean", "std", "median", "min", "max")
+    values = values[~np.isnan(values)]
     with np.errstate(invalid="ignore"):
-        numbers = {
-            name: float(getattr(np, name)(array))
-            for name in ("mean", "std", "median", "min", "max")
-        }
+        numbers = {n: float(getattr(np, n)(values)) if len(values) else math.nan for n in names}
     return {name: number if math.isfinite(number) else None for name, number in numbers.items()}
 
 
-def _check_match(guess: FieldFile, true: FieldFile) -> None:
+def _check_places(guess: FieldFile, true: FieldFile) -> None:
+    both = f"{guess.name} and {true.name}"
     shapes = [
         (*(n for n in f.lead.values() if n > 1), *[2] * (f.channels - 1), *f.shape)
         for f in (guess, true)
@@ -32,22 +35,74 @@ def _check_match(guess: FieldFile, true: FieldFile) -> None:
         shapes[0] == shapes[1],
         f"{guess.name} has shape {shapes[0]}, but {true.name} has {shapes[1]}",
     )
-    shared = [
-        [axis for axis in a.lead if axis in b.lead] for a, b in ((guess, true), (true, guess))
-    ]
-    require(
-        shared[0] == shared[1],
-        f"{guess.name} and {true.name} have their leading axes in different orders",
-    )
+    named = [[axis for axis in f.lead if not axis.startswith("axis")] for f in (guess, true)]
+    shared = [[axis for axis in a if axis in b] for a, b in (named, named[::-1])]
+    require(shared[0] == shared[1], f"{both} have their leading axes in different orders")
     if guess.grid and true.grid:
-        pairs = zip(
-            guess.grid.ticks(guess.shape),
-            true.grid.ticks(true.shape),
-            true.grid.spacing,
-            strict=True,
-        )
-        alike = all(np.allclose(a, b, rtol=0, atol=0.1 * step) for a, b, step in pairs)
-        require(alike, f"{guess.name} and {true.name} have different coordinates")
+        ticks = (grid.ticks(true.shape) for grid in (guess.grid, true.grid))
+        for axis, a, b, step in zip("yx", *ticks, true.grid.spacing, strict=True):
+            require(
+                np.allclose(a, b, rtol=0, atol=0.1 * step),
+                f"{both} have different coordinates: {axis} runs from {a[0]:.5g} to {a[-1]:.5g}, "
+                f"and from {b[0]:.5g} to {b[-1]:.5g}",
+            )
+    if guess.positions is not None and true.positions is not None:
+        slack = 1e-4 * np.ptp(true.positions)
+        alike = np.allclose(guess.positions, true.positions, rtol=0, atol=slack)
+        require(alike, f"{both} have different sensors, or list them in different orders")
+
+
+def _check_times(guess: FieldFile, true: FieldFile) -> None:
+    if guess.times is None or true.times is None:
+        return
+    dated = guess.epoch is not None and true.epoch is not None
+    a, b = guess.times + ((guess.epoch or 0) - (true.epoch or 0)) * dated, true.times
+    require(len(a) == len(b), f"{guess.name} has {len(a)} times, but {true.name} has {len(b)}")
+    slack = 0.05 * np.abs(np.diff(b)).min() if len(b) > 1 else 1e-6 * (1 + abs(b[0]))
+    first = int((np.abs(a - b) > slack).argmax())
+    require(
+        abs(a[first] - b[first]) <= slack,
+        f"{guess.name} and {true.name} have different times: frame {first} is at {a[first]:.8g} "
+        f"and at {b[first]:.8g}",
+    )
+
+
+def _turn(guess: FieldFile, true: FieldFile) -> tuple[int, ...]:
+    """The axes along which the prediction must be turned round to match the truth.
+
+    A file whose coordinates fall is read turned round. An array without coordinates may follow
+    the file or the reading of it, and only its values can tell which.
+    """
+    falling = () if guess.grid and true.grid else (*{*guess.falling} ^ {*true.falling},)
+    if not falling:
+        return ()
+    a, b = (file.read(0, 8, gaps=True) for file in (guess, true))
+    if (a.flip(falling) - b).square().nanmean() >= (a - b).square().nanmean():
+        return ()
+    stated, bare = (true, guess) if true.falling else (guess, true)
+    warnings.warn(
+        f"{bare.name} has no coordinates, and is taken to follow the falling ones of {stated.name}",
+        stacklevel=3,
+    )
+    return falling
+
+
+def _scores(guess: Tensor, true: Tensor) -> dict[str, float]:
+    """The scores of one sample, over the points where the truth is known."""
+    known = ~true.isnan()
+    a, b = guess[known][None, None], true[known][None, None]
+    scores = {name: f(a, b).item() for name, f in metrics.SCORES.items() if name != "ssim"}
+    if min(true.shape[-2:]) < _WINDOW or not metrics.dynamic_range(b):
+        return scores
+    if known.all():
+        return scores | {"ssim": metrics.ssim(guess, true).item()}
+    from scipy.ndimage import minimum_filter
+    from skimage.metrics import structural_similarity
+
+    pair = (field.where(known, 0).numpy() for field in (guess, true))
+    _, local = structural_similarity(*pair, data_range=np.ptp(b.numpy()), channel_axis=0, full=True)
+    whole = minimum_filter(known.numpy(), (1, _WINDOW, _WINDOW), mode="constant")
+    return scores | ({"ssim": local[whole].mean()} if whole.any() else {})
 
 
 def score(
@@ -58,26 +113,46 @@ def score(
 ) -> dict[str, Summary | int]:
     """Relative L2, MSE, PSNR and SSIM of each sample, summed up over the samples.
 
-    `layout` describes both sources, unless `truth_layout` is given. A figure that does not exist,
-    such as the PSNR of a perfect prediction or the SSIM of a grid below 7×7, is None.
+    Args:
+        prediction: The estimated fields. They may be missing only where the truth is.
+        truth: The true fields, at the same points and times. Its gaps are never filled.
+        layout: Describes both sources.
+        truth_layout: Describes the truth instead.
+
+    Returns:
+        Each score's mean, std, median, min and max; the number of `samples` that have any truth;
+        and the number of true values that are `missing` and left out. A figure that does not
+        exist, such as the PSNR of a perfect prediction or the SSIM of a grid below 7×7, is None.
     """
-    guess = open_fields(prediction, layout)
-    true = open_fields(truth, truth_layout or layout, guess.quantity, guess.shape)
-    if true.channels > guess.channels:
-        guess = open_fields(prediction, layout, true.quantity, true.shape)
-    _check_match(guess, true)
-    values = {
-        name: torch.full((len(true),), math.nan, dtype=torch.float64) for name in metrics.SCORES
-    }
-    for (start, a), (_, b) in common.progress(
-        zip(guess.pieces(), true.pieces(), strict=True), None, "batch"
-    ):
-        zero = (~b.flatten(1).any(1)).nonzero()[:1, 0].tolist()
+    truth_layout = replace(truth_layout or layout or Layout(), fill_gaps=False)
+    guess = open_fields(prediction, layout, scattered=True)
+    true = open_fields(truth, truth_layout, guess.quantity, guess.shape, scattered=True)
+    if true.channels != guess.channels:
+        guess = open_fields(prediction, layout, true.quantity, true.shape, scattered=True)
+    _check_places(guess, true)
+    _check_times(guess, true)
+    values = {name: np.full(len(true), math.nan) for name in metrics.SCORES}
+    turn, samples, missing = _turn(guess, true), 0, 0
+    pairs = (
+        pair
+        for (_, a), (_, b) in zip(guess.pieces(gaps=True), true.pieces(gaps=True), strict=True)
+        for pair in zip(a.flip(turn), b, strict=True)
+    )
+    for number, (a, b) in enumerate(common.progress(pairs, len(true), "snapshot")):
+        known = ~b.isnan()
+        missing += int((~known).sum())
+        if not known.any():
+            continue
         require(
-            not zero,
-            f"snapshot {start + sum(zero)} of {true.name} is zero, so it has no relative error",
+            b[known].any(), f"snapshot {number} of {true.name} is zero, so it has no relative error"
         )
-        for name, measure in metrics.SCORES.items():
-            if name != "ssim" or (min(true.shape) >= 7 and metrics.dynamic_range(b).all()):
-                values[name][start : start + len(b)] = measure(a, b)
-    return {**{name: _summary(value) for name, value in values.items()}, "samples": len(true)}
+        require(
+            not a[known].isnan().any(),
+            f"{guess.name} has NaN or rejected values in snapshot {number} where the truth is "
+            "known; replace them by their nearest neighbours with --fill-gaps",
+        )
+        samples += 1
+        for name, value in _scores(a, b).items():
+            values[name][number] = value
+    require(samples, f"every value of {true.name} is missing")
+    return {**{n: _summary(v) for n, v in values.items()}, "samples": samples, "missing": missing}

@@ -13,10 +13,22 @@ from simr import spectral
 from simr.commands import common
 from simr.data import simulation
 from simr.errors import require
-from simr.files import FieldFile, Layout, Output, Source, check_output, open_fields, writing
+from simr.files import (
+    FieldFile,
+    Layout,
+    Output,
+    Source,
+    check_output,
+    open_fields,
+    paths_of,
+    writing,
+)
 from simr.flow import Flow
 from simr.runtime import devices, storage
 from simr.sensors import Domain, Sensors, Task
+
+#: The most snapshots in one file, and the longest --time or --spacing. Both take days on a CPU.
+MOST_SNAPSHOTS, LONGEST_TIME = 10**7, 10**5
 
 
 def _sampling(
@@ -37,14 +49,22 @@ def _sampling(
     )
 
 
+def _seen_from(modes: Tensor, y: float, x: float) -> Tensor:
+    """The modes of the same field, in coordinates whose origin is at (y, x)."""
+    ky, kx = spectral.wavenumbers(modes)
+    return modes * torch.exp(1j * (ky * y + kx * x))
+
+
 def _advanced(
     file: FieldFile, flow: Flow, size: int, time: float, like: Tensor
 ) -> Iterator[tuple[Tensor, Tensor]]:
+    """Advance fields, with the forcing where their coordinates put it."""
+    y, x = file.grid.origin if file.grid else (0.0, 0.0)
     for start, fields in file.pieces(cost=4 * size**2):
-        modes = spectral.with_limit(
-            common.vorticity_modes(file, fields), (max(size, *file.shape) - 1) // 2
-        )
-        yield start + torch.arange(len(modes)), simulation.follow(flow, modes.to(like), time).cpu()
+        modes = _seen_from(common.vorticity_modes(file, fields), -y, -x)
+        modes = spectral.with_limit(modes, (max(size, *file.shape) - 1) // 2)
+        later = simulation.follow(flow, modes.to(like), time).cpu()
+        yield start + torch.arange(len(modes)), _seen_from(later, y, x)
 
 
 def simulate(
@@ -64,71 +84,68 @@ def simulate(
     layout: Layout | None = None,
     double: bool = False,
     device: str = "cpu",
+    overwrite: bool = False,
 ) -> np.ndarray | None:
-    """Simulate Kolmogorov flow, as vorticity or as the quantity that `layout` names.
+    """Simulate Kolmogorov flow on a periodic square of side 2π. The solver picks its own step.
 
-    By default there are 16 independent `snapshots` on 128². With `spacing` they form a time series,
-    and `trajectories` adds an axis of such series. With `initial`, each given field is advanced by
-    `time` instead, in float64 if `double`. The solver picks its own step.
+    Args:
+        output: A .npy, .nc or .mat file. Without it, the fields are returned.
+        reynolds: One over the viscosity.
+        wavenumber: n in the body force (A sin ny, 0).
+        amplitude: A in that force.
+        drag: The coefficient of linear drag.
+        size: Points a side: 128, or as in `initial`.
+        snapshots: How many, 16 by default. They are independent, unless `spacing` is given.
+        spacing: Makes the snapshots a time series with this gap.
+        trajectories: Puts an axis of this many time series first.
+        seed: Of the random starts.
+        initial: Fields `(..., [2,] y, x)` to advance instead. Their coordinates, if they have any,
+            say where the forcing lies, and the result starts at the same point.
+        time: How far to advance `initial`.
+        layout: Describes `initial`, or names the quantity to write, by default vorticity.
+        double: Advance `initial` in float64.
+        device: "cpu" or "cuda".
+        overwrite: Replace an output that simr did not write.
     """
     flow, where = Flow(reynolds, wavenumber, amplitude, drag), devices.resolve(device)
     about = {"command": "simulate", **asdict(flow), **storage.provenance(where)}
     require((initial is None) == (time is None), "--initial and --time go together")
-    labels, origin = {}, (0.0, 0.0)
+    common.check_size(size)
+    common.check_count("--time", time, LONGEST_TIME, least=0)
     if initial is not None and time is not None:
         require(
             snapshots is spacing is trajectories is None,
             "--initial takes no --snapshots, --spacing or --trajectories",
         )
         file = open_fields(initial, layout)
-        check_output(output, file.paths)
         require(
             file.shape[0] == file.shape[1],
             f"{file.name} is {common.size_text(file.shape)}, but the solver's grid is square",
         )
         common.check_extent(file, Domain(file.shape))
-        size = file.shape[0] if size is None else size
-        common.check_size(size)
+        size, origin = size or file.shape[0], file.grid.origin if file.grid else (0.0, 0.0)
         like = torch.zeros((), dtype=torch.complex128 if double else torch.complex64, device=where)
         lead, quantity, parts = file.lead, file.quantity, _advanced(file, flow, size, time, like)
-        origin = file.grid.origin if file.grid else origin
-        require(
-            abs(origin[0]) < 1e-6,
-            f"y starts at {origin[0]:g} in {file.name}, but the forcing needs it to start at 0",
-        )
         labels = {name: values + time for name, values in file.labels.items()}
         about |= {"initial": file.name, "advanced_by": time}
     else:
-        check_output(output, [])
         require(not double, "--double is for --initial; chaos makes it pointless for new snapshots")
-        size, count = 128 if size is None else size, 16 if snapshots is None else snapshots
-        common.check_size(size)
-        require(
-            trajectories is None or (trajectories >= 1 and spacing),
-            "--trajectories must be 1 or more, and needs --spacing",
-        )
+        require(trajectories is None or spacing, "--trajectories needs --spacing")
+        size, origin, count = size or 128, (0.0, 0.0), 16 if snapshots is None else snapshots
+        common.check_count("--snapshots", count, MOST_SNAPSHOTS)
+        common.check_count("--trajectories", trajectories, MOST_SNAPSHOTS // count)
+        common.check_count("--spacing", spacing, LONGEST_TIME, least=0)
         sampling = _sampling(flow, size, count, trajectories or 1, spacing, seed)
-        lead = ({"trajectory": trajectories} if trajectories else {}) | {
-            "time" if spacing else "snapshot": count
-        }
+        lead = {"trajectory": trajectories} if trajectories else {}
+        lead |= {"time" if spacing else "snapshot": count}
         labels = {"time": spacing * np.arange(count)} if spacing else {}
-        quantity, parts = (
-            (layout or Layout()).quantity or "vorticity",
-            simulation.trajectories(flow, sampling, where),
-        )
+        quantity = (layout or Layout()).quantity or "vorticity"
+        parts = simulation.trajectories(flow, sampling, where)
         about |= asdict(sampling)
-    task = Task(Domain((size, size)), Sensors(quantity, 1), flow)
-    grid = common.grid_of(task.domain, (size, size), origin)
-    result = Output(
-        output,
-        lead,
-        quantity,
-        (size, size),
-        grid,
-        about,
-        labels,
-        "float64" if double else "float32",
-    )
+    check_output(output, paths_of(initial), overwrite=overwrite)
+    task = Task(Domain((size, size)), Sensors(quantity), flow)
+    grid, dtype = common.grid_of(task.domain, (size, size), origin), f"float{64 if double else 32}"
+    result = Output(output, lead, quantity, (size, size), grid, about, labels, dtype)
     with writing(result) as put:
         made = (pair for index, modes in parts for pair in zip(index.tolist(), modes, strict=True))
         for place, modes in common.progress(made, math.prod(lead.values()), "snapshot"):

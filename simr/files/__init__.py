@@ -1,6 +1,7 @@
 """The files that users bring and get: one reader and one writer for every command."""
 
-from simr.files.fields import FieldFile, Grid, Layout, Source, open_fields, paths_of, read_positions
+from simr.files.fields import FieldFile, Grid, Source, filled, open_fields, paths_of, read_positions
+from simr.files.layout import Layout
 from simr.files.writing import Output, check_output, writing
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Output",
     "Source",
     "check_output",
+    "filled",
     "open_fields",
     "paths_of",
     "read_positions",

@@ -1,12 +1,12 @@
 """An array in a file, which is read only when it is indexed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-Index = tuple[int | slice, ...]
+Index = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,24 @@ class Variable:
     def values(self) -> np.ndarray:
         """The whole array."""
         return self.read((slice(None),) * len(self.shape))
+
+    def stacked(self, count: int, member: Callable[[int], "Variable"], dim: str) -> "Variable":
+        """`count` variables like this one along a new first axis, each fetched when it is read."""
+
+        def read(index: Index) -> np.ndarray:
+            return np.stack([member(i).read(index[1:]) for i in range(count)[index[0]]])
+
+        dims, attrs = self.dims and (dim, *self.dims), self.attrs | {"stacked": 1}
+        return replace(self, shape=(count, *self.shape), read=read, dims=dims, attrs=attrs)
+
+
+Variables = dict[str, Variable]
+
+
+def is_even(ticks: np.ndarray) -> bool:
+    """Whether values are evenly spaced, within the 5% that rounding in a text file may cause."""
+    steps = np.diff(ticks)
+    return len(steps) > 0 and bool(np.abs(steps - steps.mean()).max() < 0.05 * abs(steps.mean()))
 
 
 def slabs(lead: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Index, int]]:
