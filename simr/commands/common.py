@@ -32,7 +32,7 @@ def check_count(option: str, value: float | None, most: int, least: int = 1) -> 
     """Refuse an option's value, if it is given and out of range."""
     require(
         value is None or least <= value <= most,
-        f"{option} must be from {least} to {most:,}, not {value}",
+        f"{option} must be {least} or more, and at most {most:,}, not {value}",
     )
 
 

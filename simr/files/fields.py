@@ -194,10 +194,11 @@ def _located(file: FieldFile, ticks: dict[str, np.ndarray]) -> FieldFile:
             "with --axes",
         )
         if "sensor" not in sizes:
+            own = (file.field.dims or file.axes)[file.axes.index(axis)]
             require(size >= 2, f"{file.name} holds a line, not a grid")
             require(
                 is_even(values),
-                f"the {axis} coordinate of {file.name} is not evenly spaced; resample it to a "
+                f"the {own} coordinate of {file.name} is not evenly spaced; resample it to a "
                 "uniform grid",
             )
             steps[axis] = float(values[-1] - values[0]) / (size - 1)

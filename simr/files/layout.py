@@ -223,10 +223,12 @@ def name_axes(
         # HDF5 collections often hold u, v and ω as three channels.
         channels = "hdf5" in variable.attrs and shape[1:-2] == (3,) and not variable.dims
         if space is None or (channels and components is None and "time" not in known):
-            example = ",".join([*("sample", "time", *axes[2:])[: len(shape) - 2], "y", "x"])
+            tail = ["y", "x", *["component"] * (shape[-1] <= 3 < len(shape))]
+            head = ("sample", "component" if channels else "time", *axes[2:])
+            example = ",".join([*head[: len(shape) - len(tail)], *tail])
             raise Ambiguous(
-                f"{held}, and its axes are ambiguous; name them in order, as in --axes {example}, "
-                f"and call an axis of channels component, to take --variable {name}:0,{name}:1"
+                f"{held}, and its axes are ambiguous; name them in order, as in --axes {example}"
+                + f", and pick channels as in --variable {name}:0,{name}:1" * channels
             )
         for place, axis in space.items():
             axes[place] = axis

@@ -27,7 +27,8 @@ _ALIASES = {
 _MEANINGS = {alias: meaning for meaning, aliases in _ALIASES.items() for alias in aliases.split()}
 #: What ParaView's NAME:0, NAME:1 and NAME:2 are.
 _PARTS = {"sensor": "xyz", "position": "xyz", "u": "uvw", "velocity": "uvw"}
-_UNITS = re.compile(r"[\[(].*|[ _]([mcuµ]?m|px|pix|pixels?|m?s|1)(/\w+)?$|(?<=^[xy])/[dhlrc]$")
+#: Units in brackets, or as in "U m/s" and "x_mm".
+_UNITS = re.compile(r"[\[(].*|( |(?<=^[xytuv])_)([mcuµ]?m|px|pixels?|m?s)(/\w+)?$| 1/s$")
 
 #: For each kind of flag, which of its values reject a reading.
 REJECTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
