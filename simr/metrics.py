@@ -1,48 +1,138 @@
-"""Scores and spectra. Fields are `(..., channels, y, x)`, and a score has one value a sample."""
+"""Scores and spectra.
+
+A score compares a `prediction` with the `truth`, and has one value a sample. Both are tensors or
+NumPy arrays of one shape, in any units:
+
+- A scalar is `(..., y, x)`, or `(..., 1, y, x)`.
+- A velocity is `(..., 2, y, x)`.
+- Complex values are Fourier modes, as `simr.spectral` lays them out.
+
+An axis of two in front of y is taken for a velocity's components, unless `quantity` is
+"vorticity". Points at which the truth is NaN are left out.
+"""
 
 import math
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from simr import spectral
+from simr.errors import require
 from simr.sensors import Quantity
 
+Field = Tensor | ArrayLike
 _FIELD = (-3, -2, -1)
+#: The window and the constants of the structural similarity, as scikit-image has them.
+_WINDOW, _K1, _K2 = 7, 0.01, 0.03
 
 
-def mse(prediction: Tensor, truth: Tensor) -> Tensor:
-    """The mean squared error."""
-    return (prediction - truth).square().mean(_FIELD)
+def _field(values: Field, quantity: Quantity | None) -> Tensor:
+    """A field as `(..., channels, y, x)`."""
+    field = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    require(field.ndim >= 2, f"a field is (..., y, x), not {tuple(field.shape)}")
+    if field.is_complex():
+        field = spectral.to_grid(field, (2 * spectral.limit_of(field) + 2,) * 2)
+    field = field if field.is_floating_point() else field.double()
+    channels = field.shape[-3] if field.ndim > 2 else 0
+    require(quantity != "velocity" or channels == 2, "a velocity is (..., 2, y, x)")
+    require(
+        quantity or field.shape[:-2] != (2,),
+        'is (2, y, x) two scalars or one velocity? Give quantity="vorticity" or "velocity"',
+    )
+    has_axis = channels == 1 or (channels == 2 and quantity != "vorticity")
+    return field if has_axis else field.unsqueeze(-3)
 
 
-def rel_l2(prediction: Tensor, truth: Tensor) -> Tensor:
-    """‖prediction − truth‖ / ‖truth‖."""
-    norm = torch.linalg.vector_norm
-    return norm(prediction - truth, dim=_FIELD) / norm(truth, dim=_FIELD)
+def _error(prediction: Field, truth: Field, quantity: Quantity | None) -> tuple[Tensor, Tensor]:
+    """The error, which is zero where the truth is unknown, and the truth."""
+    guess, true = _field(prediction, quantity), _field(truth, quantity)
+    require(
+        guess.shape[-true.ndim :] == true.shape,
+        f"the prediction has shape {tuple(guess.shape)}, but the truth {tuple(true.shape)}",
+    )
+    return (guess - true).masked_fill(true.isnan(), 0), true
+
+
+def mse(prediction: Field, truth: Field, quantity: Quantity | None = None) -> Tensor:
+    """The mean squared error, over the points and the components.
+
+    Args:
+        prediction: Fields `(..., [2,] y, x)`, or their modes.
+        truth: The same shape, in the same units.
+        quantity: "vorticity" or "velocity", where the shape leaves doubt.
+
+    Returns:
+        `(...)`, in the fields' units squared.
+    """
+    error, true = _error(prediction, truth, quantity)
+    return error.square().sum(_FIELD) / (~true.isnan()).sum(_FIELD)
+
+
+def rel_l2(prediction: Field, truth: Field, quantity: Quantity | None = None) -> Tensor:
+    """The relative L2 error, ‖prediction − truth‖ / ‖truth‖, by which both papers rank models.
+
+    Args:
+        prediction: Fields `(..., [2,] y, x)`, or their modes.
+        truth: The same shape, in the same units.
+        quantity: "vorticity" or "velocity", where the shape leaves doubt.
+
+    Returns:
+        `(...)`, without units. Guessing zero scores 1.
+    """
+    (error, true), norm = _error(prediction, truth, quantity), torch.linalg.vector_norm
+    return norm(error, dim=_FIELD) / norm(true.nan_to_num(), dim=_FIELD)
 
 
 def dynamic_range(truth: Tensor) -> Tensor:
-    """max − min."""
-    return truth.amax(_FIELD) - truth.amin(_FIELD)
+    """max − min of fields `(..., channels, y, x)`."""
+    return truth.nan_to_num(-math.inf).amax(_FIELD) - truth.nan_to_num(math.inf).amin(_FIELD)
 
 
-def psnr(prediction: Tensor, truth: Tensor) -> Tensor:
-    """10 log₁₀(MAX² / MSE) in decibels, where MAX is the true sample's dynamic range."""
-    return 10 * torch.log10(dynamic_range(truth) ** 2 / mse(prediction, truth))
+def psnr(prediction: Field, truth: Field, quantity: Quantity | None = None) -> Tensor:
+    """The peak signal-to-noise ratio, 10 log₁₀(MAX² / MSE), where MAX is the truth's max − min.
+
+    Args:
+        prediction: Fields `(..., [2,] y, x)`, or their modes.
+        truth: The same shape, in the same units.
+        quantity: "vorticity" or "velocity", where the shape leaves doubt.
+
+    Returns:
+        `(...)`, in decibels. Higher is better.
+    """
+    peak = dynamic_range(_field(truth, quantity))
+    return 10 * torch.log10(peak**2 / mse(prediction, truth, quantity))
 
 
-def ssim(prediction: Tensor, truth: Tensor) -> Tensor:
-    """scikit-image's structural similarity: 7×7 windows, and the true sample's dynamic range."""
-    from skimage.metrics import structural_similarity
+def ssim(prediction: Field, truth: Field, quantity: Quantity | None = None) -> Tensor:
+    """The structural similarity (Wang et al., 2004), averaged over all 7×7 windows.
 
-    pairs = (field.reshape(-1, *field.shape[-3:]).cpu().numpy() for field in (prediction, truth))
-    values = [
-        float(structural_similarity(a, b, data_range=np.ptp(b), channel_axis=0))
-        for a, b in zip(*pairs, strict=True)
-    ]
-    return truth.new_tensor(values).reshape(truth.shape[:-3])
+    In a window it is (2 μp μt + c₁)(2 σpt + c₂) / ((μp² + μt² + c₁)(σp² + σt² + c₂)), with sample
+    means, variances and covariance. c₁ = (0.01 MAX)² and c₂ = (0.03 MAX)², with MAX as in `psnr`.
+
+    Args:
+        prediction: Fields `(..., [2,] y, x)` of 7×7 or more, or their modes.
+        truth: The same shape, in the same units.
+        quantity: "vorticity" or "velocity", where the shape leaves doubt.
+
+    Returns:
+        `(...)`, from −1 to 1. Higher is better.
+    """
+    error, true = (x.double() for x in _error(prediction, truth, quantity))
+
+    def local(values: Tensor) -> Tensor:
+        columns = values.unfold(-2, _WINDOW, 1).sum(-1)
+        return columns.unfold(-1, _WINDOW, 1).sum(-1) / _WINDOW**2
+
+    peak, unbiased = dynamic_range(true)[..., None, None, None], _WINDOW**2 / (_WINDOW**2 - 1)
+    mean, bias, guess = local(true), local(error), true + error
+    squares = mean**2 + (mean + bias) ** 2
+    spread = unbiased * (local(true**2 + guess**2) - squares)
+    light = 1 - bias**2 / (squares + (_K1 * peak) ** 2)
+    pattern = 1 - unbiased * (local(error**2) - bias**2) / (spread + (_K2 * peak) ** 2)
+    known = ~mean.isnan()
+    return (light * pattern).where(known, 0).sum(_FIELD) / known.sum(_FIELD)
 
 
 SCORES = {"rel_l2": rel_l2, "mse": mse, "psnr": psnr, "ssim": ssim}
@@ -54,11 +144,20 @@ def cospectrum(a: Tensor, b: Tensor) -> Tensor:
     return spectral.shell_sums((a * b.conj()).real.sum(-3) / 2)
 
 
-def spectra(field: Tensor, quantity: Quantity) -> tuple[Tensor, Tensor]:
+def spectra(field: Field, quantity: Quantity = "vorticity") -> tuple[Tensor, Tensor]:
     """The energy and the enstrophy in each shell (equations 7 and 8 of the SIMR-NO paper).
 
-    Each mode is weighted by its own k², not its shell's.
+    E(k) = ½ Σ |û|² and Z(k) = ½ Σ |ω̂|², over the modes with round(|**k**|) = k. Each mode is
+    weighted by its own k², not its shell's.
+
+    Args:
+        field: `(..., [2,] y, x)` on [0, 2π)², or its modes.
+        quantity: Whether the field is "vorticity" or "velocity".
+
+    Returns:
+        E and Z, each `(..., shell)` from k = 0. They sum to ½⟨|u|²⟩ and ½⟨ω²⟩.
     """
+    field = _field(field, quantity)
     modes = torch.fft.fft2(field, norm="forward")
     ky, kx = (spectral.frequencies(size, field) for size in spectral.shape_of(field))
     ky, kx = ky[:, None], kx[None, :]
@@ -71,7 +170,7 @@ def spectra(field: Tensor, quantity: Quantity) -> tuple[Tensor, Tensor]:
 
 
 def divergence(velocity: Tensor) -> Tensor:
-    """The rms of the divergence over the rms of the vorticity."""
+    """The rms of the divergence over that of the vorticity, `(...)`, of `(..., 2, y, x)`."""
     modes = spectral.to_modes(velocity, (min(spectral.shape_of(velocity)) - 1) // 2)
     spread, spin = spectral.divergence_modes(modes), spectral.curl_modes(modes)
     return (spectral.mean_square(spread) / spectral.mean_square(spin)).sqrt()

@@ -6,17 +6,18 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from simr import models, solver
+from simr import metrics, models, solver
 from simr.data import SimulatedFields
 from simr.experiments.presets import NARROW, RE34, RE40
 from simr.flow import Equation
+from simr.runtime import devices
 from simr.training import label_free, loop, supervised
 
 CASES = [
     *((name, "labels") for name in ("fno", "edsr", "lapsrn", "simr-no", "sensornet")),
     ("sensornet", "ensemble"),
-    ("picnn", "physics"),
-    ("sensornet", "residual"),
+    ("picnn", "physics-informed"),
+    ("sensornet", "residual-norm"),
     ("sensornet", "forecast"),
 ]
 
@@ -26,14 +27,11 @@ def problem(architecture, loss, device):
     options = NARROW.get(architecture, {"width": 8, "blocks": 1, "spread": 8 * (task == RE40)})
     modes = torch.randn(2, 31, 16, dtype=torch.complex64).to(device)
     fields = SimulatedFields(modes, task, augment=True)
-    windows = torch.randn(2, 2, 2, 10, 10).to(device), 0.05, 15
+    readings = torch.randn(2, 2, 2, 10, 10).to(device)
     objective = {
         "labels": supervised.Supervised(fields, extra_noise=0.1),
         "ensemble": supervised.Ensemble(fields),
-        "physics": label_free.PhysicsInformed(*windows, 1.0),
-        "residual": label_free.ResidualNorm(*windows),
-        "forecast": label_free.Forecast(*windows, 1.0),
-    }[loss]
+    }.get(loss) or label_free.LabelFree(readings, loss, 0.05, 15, 1.0)
     return models.build(architecture, task, **options).to(device), objective
 
 
@@ -85,3 +83,23 @@ def test_a_loss_stays_on_its_device(architecture, loss, monkeypatch):
     value = objective.loss(model, torch.arange(2, device="meta"), torch.Generator())
     value.backward()
     assert value.is_meta and any(weight.grad is not None for weight in model.parameters())
+
+
+def test_true_float32_works_beside_a_users_own_choices(monkeypatch):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    monkeypatch.setattr(cudnn, "deterministic", True)
+    before = cudnn.rnn.fp32_precision, matmul.fp32_precision
+    cudnn.rnn.fp32_precision, matmul.fp32_precision = "ieee", "tf32"
+    try:
+        with devices.true_float32():
+            assert cudnn.conv.fp32_precision == matmul.fp32_precision == "ieee"
+            assert cudnn.deterministic and not cudnn.benchmark
+        assert cudnn.conv.fp32_precision == matmul.fp32_precision == "tf32"
+    finally:
+        cudnn.rnn.fp32_precision, matmul.fp32_precision = before
+
+
+@pytest.mark.parametrize("name", metrics.SCORES)
+def test_scores_stay_on_their_device(name):
+    fields = torch.zeros(2, 3, 1, 8, 8, device="meta")
+    assert metrics.SCORES[name](*fields).shape == (3,)

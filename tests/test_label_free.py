@@ -50,7 +50,7 @@ def test_the_true_flow_has_no_residual_and_a_wrong_viscosity_has(task, name, fra
 def test_the_sensor_loss_is_the_weighted_mean_square_misfit():
     modes, index = windows(Window()), torch.arange(3)
     readings = RE34.observe(RE34.fields(modes))
-    loss = label_free.PhysicsInformed(readings + 0.1, 0.005, 30, 27.0).loss(
+    loss = label_free.LabelFree(readings + 0.1, "physics-informed", 0.005, 30, 27.0).loss(
         Oracle(modes), index, None
     )
     assert loss == pytest.approx(27 * 0.01)
@@ -58,7 +58,7 @@ def test_the_sensor_loss_is_the_weighted_mean_square_misfit():
 
 def test_the_forecast_loss_vanishes_for_the_true_flow_alone():
     modes, index = windows(Window(3, 0.25, "accurate")), torch.arange(3)
-    objective = label_free.Forecast(RE34.observe(RE34.fields(modes)), 0.25, 21, 1.0)
+    objective = label_free.LabelFree(RE34.observe(RE34.fields(modes)), "forecast", 0.25, 21, 1.0)
     assert objective.loss(Oracle(modes), index, None) < 1e-3
     assert objective.loss(Oracle(1.1 * modes), index, None) > 0.03
 
@@ -66,7 +66,7 @@ def test_the_forecast_loss_vanishes_for_the_true_flow_alone():
 def test_fine_fields_are_refused():
     modes = windows(Window())
     with pytest.raises(SimrError, match="readings"):
-        label_free.ResidualNorm(RE34.fields(modes), 0.005, 19).loss(
+        label_free.LabelFree(RE34.fields(modes), "residual-norm", 0.005, 19).loss(
             Oracle(modes), torch.arange(3), None
         )
 

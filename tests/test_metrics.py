@@ -6,8 +6,10 @@ import torch
 from helpers import mesh, relative
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage.metrics import structural_similarity
 
-from simr import metrics
+from simr import metrics, spectral
+from simr.errors import SimrError
 
 
 def test_scores_worked_by_hand():
@@ -77,3 +79,25 @@ def test_coverage_uses_weibull_quantiles():
         metrics.covered(members, truth), (low <= truth.numpy()) & (truth.numpy() <= high)
     )
     assert metrics.covered(members, truth).double().mean() == pytest.approx(0.9, abs=0.015)
+
+
+def test_ssim_matches_scikit_image():
+    truth = 5 + torch.randn(2, 12, 17).double().cumsum(-1).numpy()
+    guess = truth + np.random.default_rng(0).normal(size=truth.shape)
+    expected = structural_similarity(guess, truth, data_range=np.ptp(truth), channel_axis=0)
+    assert metrics.ssim(guess, truth, "velocity").item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", metrics.SCORES)
+def test_scores_take_scalars_and_modes_and_leave_out_unknown_truth(name):
+    score, modes = metrics.SCORES[name], spectral.to_modes(torch.randn(2, 3, 12, 12).double(), 5)
+    guess, truth = spectral.to_grid(modes, (12, 12))
+    expected = score(guess[:, None], truth[:, None])
+    assert expected.shape == (3,) and relative(score(guess.numpy(), truth), expected) < 1e-12
+    assert relative(score(*modes), expected) < 1e-9
+    holed = torch.cat([truth, torch.full_like(truth, math.nan)], -1)
+    assert relative(score(guess.repeat(1, 1, 2), holed), expected) < 1e-12
+    assert score(guess * math.nan, truth).isnan().all()
+    with pytest.raises(SimrError, match="two scalars or one velocity"):
+        score(guess[:2], truth[:2])
+    assert relative(score(guess[:2], truth[:2], "vorticity"), expected[:2]) < 1e-12

@@ -173,7 +173,7 @@ def test_sensornet_keeps_the_flows_symmetries():
 
 def test_the_linear_estimator_recovers_a_linear_map():
     model, coarse = models.build("linear", RE40), torch.randn(300, 1, 8, 8)
-    model.solve(spectral.resample(coarse, (48, 48)).split(100))
+    model.learn(spectral.resample(coarse, (48, 48)).split(100))
     assert relative(model(coarse[:2] + 1), spectral.resample(coarse[:2] + 1, (128, 128))) < 1e-4
 
 

@@ -3,6 +3,7 @@ from itertools import islice
 
 import pytest
 import torch
+from helpers import relative
 
 from simr import models
 from simr.data import SimulatedFields, frozen_test_set
@@ -10,7 +11,7 @@ from simr.errors import SimrError
 from simr.experiments.presets import RE40
 from simr.training import loop, supervised
 from simr.training.loop import Recipe
-from simr.training.muon import orthogonalize
+from simr.training.muon import Muon, orthogonalize
 
 RECIPE = Recipe(epochs=4, steps=5, batch=4, rate=5e-3, halve_every=1)
 
@@ -27,11 +28,18 @@ def problem(device="cpu"):
 @pytest.mark.parametrize(
     "recipe", [RECIPE, replace(RECIPE, optimizer="muon", halve_every=None, decay=0.1)]
 )
-def test_a_killed_run_resumes_exactly(recipe, tmp_path):
+def test_a_killed_run_resumes_exactly(recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_CHECKPOINT_RATIO", 0)
     straight, killed, resumed = problem(), problem(), problem()
     expected = list(loop.train(*straight, recipe))
-    list(islice(loop.train(*killed, recipe, tmp_path / "checkpoint"), 2))
+    before = list(islice(loop.train(*killed, recipe, tmp_path / "checkpoint"), 2))
+    # A run that started again from these weights would end elsewhere, and take all the steps.
+    torch.nn.init.normal_(resumed[0].trunk.head.weight)
+    steps = []
+    resumed[0].register_forward_hook(lambda model, *_: steps.append(model.training))
     history = list(loop.train(*resumed, recipe, tmp_path / "checkpoint"))
+    assert history[:2] == before and sum(steps) == 2 * recipe.steps
     assert [r["validation"] for r in history] == [r["validation"] for r in expected]
     assert all(
         torch.equal(a, b)
@@ -39,6 +47,21 @@ def test_a_killed_run_resumes_exactly(recipe, tmp_path):
     )
     with pytest.raises(SimrError, match="another recipe"):
         list(loop.train(*problem(), replace(recipe, rate=1.0), tmp_path / "checkpoint"))
+
+
+def test_a_checkpoint_that_is_slow_to_write_is_written_seldom(tmp_path, monkeypatch):
+    """Each epoch takes 60 seconds on a fake clock, and each checkpoint 15."""
+    clock, saved = [0.0], []
+
+    def tick(seconds):
+        clock[0] += seconds
+        return {}
+
+    monkeypatch.setattr(loop.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(loop.State, "save", lambda s, _: (saved.append(len(s.history)), tick(15)))
+    recipe = replace(RECIPE, epochs=12, steps=1)
+    list(loop.train(*problem(), recipe, tmp_path / "checkpoint", lambda _: tick(60)))
+    assert saved == [1, 6, 11]
 
 
 def test_training_lowers_the_loss(device):
@@ -84,3 +107,18 @@ def test_orthogonalizing_keeps_the_singular_vectors(shape):
     core = left.T @ orthogonalize(matrix) @ right.T
     assert (core - torch.eye(8)).abs().max() < 0.35
     assert (core - core.diag().diag()).abs().max() < 0.08
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3), (24, 8, 1, 1)])
+def test_muon_steps_as_torchs_does_on_the_flattened_weight(shape):
+    start = torch.randn(shape)
+    weight, matrix = (torch.nn.Parameter(w.clone()) for w in (start, start.flatten(1)))
+    ours = Muon([weight], 0.1, 0.3)
+    theirs = torch.optim.Muon([matrix], 0.1, 0.3, adjust_lr_fn="match_rms_adamw")
+    for _ in range(4):
+        weight.grad = torch.randn(shape)
+        matrix.grad = weight.grad.flatten(1).clone()
+        ours.step()
+        theirs.step()
+    decayed = 0.97**4 * start.flatten(1)
+    assert relative(weight.flatten(1) - decayed, matrix - decayed) < 0.03  # Theirs is in bfloat16.

@@ -1,38 +1,18 @@
 """What the notebooks share: a check on their parameters, results, and numbers for the prose."""
 
-import ast
-import os
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from IPython.core.getipython import get_ipython
 from IPython.display import HTML
 
+from simr.book.parameters import workspace
 from simr.errors import require
 from simr.evaluation import Bundle
+from simr.experiments import results
 from simr.experiments.presets import check_profile
 from simr.experiments.trials import SEEDS
 from simr.plots import style
-
-
-def _assigned(cell: str) -> set[str]:
-    names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
-
-
-def check_parameters() -> None:
-    """Stop if papermill has injected a parameter that the notebook lacks; it only warns."""
-    shell = get_ipython()
-    cells = shell.user_ns["In"] if shell else []
-    for defaults, injected in pairwise(cells):
-        if injected.startswith("# Parameters\n"):
-            known = _assigned(defaults)
-            unknown = ", ".join(sorted(_assigned(injected) - known))
-            require(
-                not unknown, f"unknown parameter {unknown}; choose from {', '.join(sorted(known))}"
-            )
 
 
 def quote(**numbers: float | str) -> None:
@@ -62,25 +42,29 @@ def _cell(value: object, published: bool) -> str:
 
 
 class Results:
-    """The bundles of a profile: those in `folder`, or else the ones committed with the book.
+    """The bundles that a notebook shows, as its parameters choose them.
 
-    Without a `profile`, it is the environment's `SIMR_PROFILE`, or laptop.
+    They are the book's own, or those in the folder `results`. Where parameters change the
+    settings, they are computed as they are needed. Without a `profile`, it is the environment's
+    `SIMR_PROFILE`, or laptop.
     """
 
     def __init__(self, profile: str | None = None, folder: str | Path | None = None) -> None:
-        check_parameters()
-        self.profile = profile or os.environ.get("SIMR_PROFILE", "laptop")
+        self.space = workspace("results")
+        self.profile = profile or self.space.profile
         check_profile(self.profile)
         places = (place / "book/results" for place in (Path.cwd(), *Path.cwd().parents))
-        self.folder = Path(
-            folder or next((p for p in places if p.is_dir()), Path("book/results")) / self.profile
-        )
-        self.source = f"{self.profile} profile"
+        committed = next((p for p in places if p.is_dir()), Path("book/results")) / self.profile
+        self.folder = Path(folder or committed)
+        changes = "".join(f", {name} = {value}" for name, value in self.space.changes.items())
+        self.source = f"{self.profile} profile{changes}"
 
     def __contains__(self, name: str) -> bool:
         return (self.folder / f"{name}.safetensors").exists()
 
     def __getitem__(self, name: str) -> Bundle:
+        if self.space.changes:
+            return results.bundle(self.space, name)
         require(
             name in self,
             f"{self.folder} has no bundle {name}; run simr reproduce --profile {self.profile}",

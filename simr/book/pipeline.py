@@ -2,21 +2,21 @@
 
 import os
 import re
-import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from simr.errors import SimrError, require
-from simr.evaluation import Bundle
-from simr.experiments import presets, scoring, studies, truths
+from simr.experiments import presets
+from simr.experiments.settings import Experiment, Run
 from simr.experiments.workspace import Workspace
-from simr.inference import trained
 from simr.runtime import distributed, storage
 
-COMPUTE = ("simulate", "train", "evaluate", "assimilate")
+#: Each computing notebook, and the parameter that lists its work.
+COMPUTE = {"simulate": "data", "train": "run", "evaluate": "run", "assimilate": "study"}
 #: Each figure notebook, and the parts whose bundles it reads. The first is its own.
 FIGURES = {
     "flow": ["simr-no"],
@@ -35,7 +35,8 @@ FIGURES = {
     "sensornet-velocity": ["sensornet", "simr-no", "picnn"],
     "assimilation-results": ["assimilation"],
 }
-_VARIANTS = ("seed", "epochs", "rate", "frames")
+#: The parts that repeat the papers' own figures. They run first, so that a reader may stop there.
+PAPERS = ("simr-no", "picnn")
 
 
 def checkout() -> Path:
@@ -50,71 +51,62 @@ def checkout() -> Path:
 def execute(notebook: Path, output: Path, parameters: Mapping[str, Any]) -> None:
     """Run one notebook with this interpreter. `output` appears only if the run succeeds."""
     import papermill
+    import zmq
+    from traitlets.config import Config
 
     # The kernel is a bare `python`.
     os.environ["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
     )
-    options: dict[str, Any] = {"progress_bar": False, "stdout_file": sys.stdout}
     try:
-        with storage.atomic(output) as scratch:
-            papermill.execute_notebook(notebook, scratch, dict(parameters), **options)
+        with TemporaryDirectory() as private, storage.atomic(output) as scratch:
+            local = {"transport": "ipc", "ip": f"{private}/kernel"} if zmq.has("ipc") else {}
+            papermill.execute_notebook(
+                notebook,
+                scratch,
+                dict(parameters),
+                progress_bar=False,
+                stdout_file=sys.stdout,
+                config=Config(KernelManager=local),
+            )
     except papermill.PapermillExecutionError as error:
         message = re.sub(r"\s+", " ", error.evalue)
         raise SimrError(f"{notebook.name} failed: {error.ename}: {message}") from error
 
 
-def _targets(space: Workspace, only: str | None) -> tuple[set[str], set[str]]:
-    """The parts, runs and studies to compute, and the notebooks that may run."""
-    parts = {part for needs in FIGURES.values() for part in needs}
-    if only is None or only in COMPUTE:
-        return parts, {only} if only else {*COMPUTE, *FIGURES}
-    known = [*COMPUTE, "figures", *sorted(parts), *FIGURES, *space.runs, *space.studies]
-    require(only in known, f"unknown stage {only!r}; choose from {', '.join(known)}")
-    figures = {name for name, needs in FIGURES.items() if only in ("figures", name, needs[0])}
-    if only == "figures":
-        return parts, figures
-    return {only, *(part for name in figures for part in FIGURES[name])}, {*COMPUTE, *figures}
-
-
-def _pending(
-    space: Workspace, wanted: set[str], changes: Mapping[str, Any]
-) -> Iterator[tuple[str, str, list[str]]]:
-    """Each computing notebook, the parameter that lists its work, and the work that is stale."""
-    runs = {
-        name: run.changed(**changes)
-        for name, run in space.runs.items()
-        if {name, run.part} & wanted
-    }
-    stale = {
-        n: r
-        for n, r in runs.items()
-        if not space.has_bundle(r.name, scoring.run_fingerprint(space, r))
-    }
-    untrained = {
-        name: run for name, run in stale.items() if run.training_data and not space.has_model(run)
-    }
-    data = {name for run in untrained.values() for name in run.training_data}
-    data |= {f"{run.flow_name}-fresh" for run in stale.values()}
-    flows = {run.flow_name for run in runs.values() if run.part in wanted} & {*presets.TASKS}
-    stale_flows = [
-        f"{f}-truth"
-        for f in sorted(flows)
-        if not space.has_bundle(f"{f}-truth", truths.fingerprint(space, f))
+def _chosen(space: Workspace, only: str | None) -> tuple[list[str], list[str]]:
+    """The parts or bundles that were asked for, and the figure notebooks that show them."""
+    parts = list(dict.fromkeys(needs[0] for needs in FIGURES.values()))
+    groups = {"papers": list(PAPERS), **dict.fromkeys([None, "figures", *COMPUTE], parts)}
+    known = [*filter(None, groups), *parts, *FIGURES, *space.presets]
+    require(
+        only is None or only in known, f"unknown stage {only!r}; choose from {', '.join(known)}"
+    )
+    if only in FIGURES:
+        return FIGURES[only], [only]
+    wanted = groups.get(only, [str(only)])
+    if space.changes and only in groups:
+        wanted = [part for part in wanted if space.applied(space.names(part))] or wanted
+    return wanted, [
+        name for name, needs in FIGURES.items() if needs[0] in wanted and only not in COMPUTE
     ]
-    yield (
-        "simulate",
-        "data",
-        [name for name in sorted(data) if not space.has_data(name)] + stale_flows,
-    )
-    yield "train", "run", list(untrained)
-    yield "evaluate", "run", list(stale)
-    chosen = [study for name, study in space.studies.items() if {name, "assimilation"} & wanted]
-    yield (
-        "assimilate",
-        "study",
-        [s.name for s in chosen if not space.has_bundle(s.name, studies.fingerprint(s))],
-    )
+
+
+def _pending(space: Workspace, names: list[str]) -> dict[str, list[str]]:
+    """The bundles, among `names`, for which each computing notebook has work."""
+    stale = [work for work in map(space.__getitem__, names) if not space.stored(work)]
+    runs = [work for work in stale if isinstance(work, Run)]
+    untrained = [run for run in runs if run.training_data and not space.has_model(run)]
+    needed = [*(d for run in untrained for d in run.training_data), *(r.splits.fresh for r in runs)]
+    # A variant's own data is made by the notebook that first needs it.
+    known = presets.data_sets(space.profile).values()
+    missing = [data.name for data in needed if data in known and not space.has_data(data)]
+    return {
+        "simulate": [*dict.fromkeys(missing), *(w.name for w in stale if type(w) is Experiment)],
+        "train": [run.name for run in untrained],
+        "evaluate": [run.name for run in runs],
+        "assimilate": [work.name for work in stale if not isinstance(work, Experiment)],
+    }
 
 
 def reproduce(
@@ -123,90 +115,59 @@ def reproduce(
     only: str | None = None,
     root: str | Path = "runs",
     parameters: Mapping[str, Any] | None = None,
-) -> None:
-    """Simulate, train, evaluate and draw, into `<root>/<profile>`.
+) -> Path:
+    """Simulate, train, evaluate and draw, and skip whatever is up to date.
 
-    `only` is a notebook, "figures", a part of the book, or one run or study. `parameters` go to the
-    training and evaluation notebooks, and make variants of the runs under names of their own.
     Under torchrun all processes train, and the first does the rest.
+
+    Args:
+        profile: "smoke", "laptop" or "paper".
+        device: "cpu" or "cuda".
+        only: A notebook, "figures", "papers", a part of the book, or one run or study.
+        root: Everything goes into `<root>/<profile>`.
+        parameters: Changes to the flow, the sensors, the data, the models or the recipe, such as
+            `{"width": 32, "reynolds": 60}`. Their results get a folder of their own.
+
+    Returns:
+        The folder of the executed notebooks.
     """
     require(find_spec("papermill"), "reproduce needs the book's tools; pip install '.[book]'")
-    space, changes = Workspace(profile, Path(root).resolve(), device), dict(parameters or {})
-    for name in changes:
-        require(
-            name in _VARIANTS,
-            f"unknown notebook parameter {name!r}; choose from {', '.join(_VARIANTS)}",
-        )
-    wanted, allowed = _targets(space, only)
-    if not distributed.is_main():
-        allowed &= {"train"}
-    source, executed = checkout() / "notebooks", space.folder / "notebooks"
-    for notebook, key, work in _pending(space, wanted, changes):
-        if notebook in allowed:
-            print(f"{notebook}: {', '.join(work) or 'up to date'}", flush=True)
-        if notebook in allowed and work:
-            values = {
-                "profile": profile,
-                "device": device,
-                "root": str(space.folder.parent),
-                key: ",".join(work),
-            }
-            execute(
-                source / f"{notebook}.ipynb",
-                executed / f"{notebook}.ipynb",
-                values | (changes if key == "run" else {}),
-            )
-    for notebook in (name for name in FIGURES if name in allowed and not changes):
-        page, output = source / f"{notebook}.ipynb", executed / f"{notebook}.ipynb"
-        inputs = [
-            page,
-            *space.results.glob("*.safetensors"),
-            *Path(__file__).parents[1].rglob("*.py"),
-        ]
-        fresh = output.exists() and all(
-            path.stat().st_mtime <= output.stat().st_mtime for path in inputs
-        )
-        print(f"{notebook}: {'up to date' if fresh else 'drawing'}", flush=True)
-        if not fresh:
-            execute(page, output, {"profile": profile, "results": str(space.results)})
+    space = Workspace(profile, Path(root).resolve(), device, parameters)
+    wanted, figures = _chosen(space, only)
+    space.check(space.names(",".join(wanted)))
+    allowed = [] if only == "figures" else [only] if only in COMPUTE else COMPUTE
+    source, executed = checkout() / "notebooks", space.output / "notebooks"
+    shared: dict[str, Any] = {
+        "profile": profile,
+        "device": device,
+        "root": str(space.folder.parent),
+    }
+    shared["changes"] = dict(space.changes)
+    main, papers = distributed.is_main(), [name for name in figures if FIGURES[name][0] in PAPERS]
+    for pages in (papers, figures[len(papers) :]) if 0 < len(papers) < len(figures) else (figures,):
+        needs = [part for page in pages for part in FIGURES[page]] or wanted
+        for notebook, names in _pending(space, space.names(",".join(needs))).items():
+            if notebook in allowed and main:
+                print(f"{notebook}: {', '.join(names) or 'up to date'}", flush=True)
+            if notebook in allowed and names and (main or notebook == "train"):
+                name, values = f"{notebook}.ipynb", {COMPUTE[notebook]: ",".join(names)}
+                execute(source / name, executed / name, shared | values)
+        for page in pages * main:
+            _draw(space, source / f"{page}.ipynb", executed / f"{page}.ipynb", shared)
+    if main:
+        print(f"The executed notebooks are in {executed}, and the bundles in {space.results}.")
+    return executed
 
 
-def promote(profile: str, root: str | Path = "runs") -> list[str]:
-    """Copy up-to-date bundles into the book, and the laptop profile's models into the package."""
-    require(profile != "smoke", "the smoke profile is never a result")
-    space, clone = Workspace(profile, root), checkout()
-    current = {name: scoring.run_fingerprint(space, run) for name, run in space.runs.items()}
-    current |= {f"{flow}-truth": truths.fingerprint(space, flow) for flow in presets.TASKS}
-    current |= {name: studies.fingerprint(study) for name, study in space.studies.items()}
-    done = [name for name, fingerprint in current.items() if space.has_bundle(name, fingerprint)]
-    require(
-        done, f"{space.results} holds no finished result; run simr reproduce --profile {profile}"
-    )
-    for name in done:
-        copies = {space.bundle_file(name): clone / "book/results" / profile}
-        if profile == "laptop" and name in space.runs and space.runs[name].ships:
-            folder = space.model_folder(space.runs[name])
-            copies |= {
-                folder / f: clone / "simr/assets/models" / name
-                for f in (trained.WEIGHTS, trained.CARD)
-            }
-        for file, target in copies.items():
-            with storage.atomic(target / file.name) as scratch:
-                shutil.copyfile(file, scratch)
-    if profile == "laptop":
-        _draw_overview(clone / "book")
-    return done
-
-
-def _draw_overview(book: Path) -> None:
-    """The picture on the first page and in the README, from the book's bundles."""
-    from simr.plots import fields, style
-
-    def load(name: str) -> Bundle:
-        return Bundle.load(book / f"results/laptop/{name}.safetensors")
-
-    rows = []
-    for flow, paper in {"re40": "simr-no", "re34": "picnn"}.items():
-        names = (f"{flow}-{method}" for method in ("aligned-bicubic", paper, "sensornet"))
-        rows.append((load(f"{flow}-truth"), {style.label(name): load(name) for name in names}))
-    style.save(fields.overview(rows, "laptop profile"), book / "static/overview.png")
+def _draw(space: Workspace, page: Path, output: Path, shared: Mapping[str, Any]) -> None:
+    """Run a figure notebook, unless it is newer than its source, the bundles and the library."""
+    inputs = [
+        page,
+        *space.results.glob("*"),
+        *space.folder.glob("results/*"),
+        *Path(__file__).parents[1].rglob("*.py"),
+    ]
+    fresh = output.exists() and all(p.stat().st_mtime <= output.stat().st_mtime for p in inputs)
+    print(f"{page.stem}: {'up to date' if fresh else 'drawing'}", flush=True)
+    if not fresh:
+        execute(page, output, {**shared, "results": str(space.results)})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,10 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from simr import evaluation, models
-from simr.data import SimulatedFields, frozen_test_set
+from simr.data import frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle, tables
-from simr.experiments import presets
+from simr.experiments import fitting, presets
 from simr.experiments.workspace import Workspace
 from simr.files import Layout, Source, check_output, open_fields
 from simr.inference import reconstruction, trained
@@ -23,7 +24,7 @@ from simr.inference.trained import TrainedModel
 from simr.models import Model
 from simr.plots import curves, fields, style
 from simr.runtime import storage
-from simr.training import loop, supervised
+from simr.training.fit import fit
 
 #: A module on tensors `(batch, channels, y, x)`, a function on arrays, or predictions.
 Entry = nn.Module | Callable[[np.ndarray], Any] | Source
@@ -95,18 +96,23 @@ class Benchmark:
         truth = (
             self._truth.clone()
             if split == "test"
-            else self.task.fields(space.data(f"{self.name}-{split}").modes)
+            else self.task.fields(
+                space.data(getattr(presets.splits(profile, self.name), split)).modes
+            )
         )
         return self._plain(self.task.observe(truth)), self._plain(truth)
 
-    def export(self, output: str | Path, profile: str = "laptop") -> None:
+    def export(self, output: str | Path, profile: str = "laptop", overwrite: bool = False) -> None:
         """Write an .npz file with `<split>_readings` and `<split>_fields` for the three splits."""
-        check_output(output, [], (".npz",))
+        check_output(output, [], (".npz",), overwrite)
         arrays: dict[str, Any] = {}
         for split in ("training", "validation", "test"):
             arrays[f"{split}_readings"], arrays[f"{split}_fields"] = self.arrays(split, profile)
-        with storage.atomic(Path(output)) as scratch, scratch.open("wb") as file:
-            np.savez(file, version=storage.FORMAT_VERSION, **arrays)
+        with storage.atomic(Path(output)) as scratch:
+            with scratch.open("wb") as file:
+                np.savez(file, version=storage.FORMAT_VERSION, **arrays)
+            with ZipFile(scratch, "a") as archive:
+                archive.comment = storage.SIGNATURE.encode()
 
     def train(self, module: nn.Module, profile: str = "laptop", **changes: Any) -> pd.DataFrame:
         """Train a module in place as SIMR-NO is in that profile, and return its losses by epoch.
@@ -114,22 +120,12 @@ class Benchmark:
         `changes` replace fields of the `loop.Recipe`.
         """
         space = Workspace(profile, self.root, self.device)
-        recipe = space.runs[f"{self.name}-simr-no"].recipe
-        assert recipe is not None
-        recipe, model = replace(recipe, **changes), _Adapter(module, self).to(space.device)
-        learn, validate = (
-            space.data(f"{self.name}-{split}") for split in ("training", "validation")
-        )
-        model.normalize_to(learn.readings(self.task))
-        objectives = (
-            supervised.Supervised(SimulatedFields(s.modes.to(space.device), self.task))
-            for s in (learn, validate)
-        )
-        history = []
-        for record in loop.train(model, next(objectives), next(objectives), recipe):
-            history.append(record)
-            print(loop.progress_line(record, recipe), flush=True)
-        return pd.DataFrame(history).set_index("epoch")
+        run = space.runs[f"{self.name}-simr-no"]
+        assert run.recipe and run.labels
+        labels = replace(run.labels, monitored=False)
+        phase = fitting.labelled(space, run, labels, replace(run.recipe, **changes))
+        model = fit(_Adapter(module, self).to(space.device), {"history": phase}, {})
+        return pd.DataFrame(model.training["history"]).set_index("epoch")
 
     def _predictions(self, entry: Entry, layout: Layout | None) -> Tensor:
         readings = self.task.observe(self._truth).clone()
@@ -166,7 +162,7 @@ class Benchmark:
         rivals |= {
             n: TrainedModel.load(n, self.device).network
             for n in trained.shipped_models()
-            if n.startswith(self.name)
+            if trained.task_of(n).flow == self.task.flow
         }
         bundles = {
             style.label(n): Bundle(score(reconstruction.predict(m, readings)), {})

@@ -1,95 +1,74 @@
 """`simr train`."""
 
-import math
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Generator
+from filelock import FileLock, Timeout
 
-from simr import metrics, models
 from simr.commands import common
-from simr.commands.training_data import FileFields, augmentation, content_hash, split, task_for
-from simr.errors import require
-from simr.experiments.presets import STARTERS
-from simr.files import Layout, Source, open_fields
-from simr.inference import reconstruction, trained
-from simr.inference.guard import Guard
-from simr.inference.trained import TrainedModel
-from simr.models import Model
+from simr.commands.training import contest, labelled, starters, unlabelled
+from simr.commands.training.data import Request, survey
+from simr.errors import SimrError, require
+from simr.files import Layout, Source, open_fields, read_positions
+from simr.flow import Flow
+from simr.inference import trained
 from simr.runtime import devices, distributed, storage
-from simr.sensors import Sensors, Task
-from simr.training import loop, supervised
+from simr.training.fit import discard
 
 
-def _parent(model: str) -> Model | None:
-    """The model to fine-tune, or None if `model` names an architecture."""
-    if model in STARTERS:
-        return None
-    require(
-        model in trained.shipped_models() or (Path(model) / trained.CARD).is_file(),
-        f"unknown model {model!r}; give one of {', '.join(STARTERS)}, or a trained model",
-    )
-    parent = TrainedModel.load(model).network
-    require(parent.architecture in STARTERS, f"{parent.architecture} cannot be fine-tuned")
-    return parent
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _inherit(parent: Model, task: Task, name: str) -> Model:
-    """A model for the user's task with a trained model's weights, but not its flow or ensemble."""
-    old = parent.task
-    require(
-        (old.channels, old.domain.shape, old.coarse)
-        == (task.channels, task.domain.shape, task.coarse),
-        f"{name} is for {old.sensors.quantity} from {common.size_text(old.coarse)} to "
-        f"{common.size_text(old.domain.shape)}, unlike this data; train a new one with --model "
-        f"{parent.architecture}",
-    )
-    options = {
-        key: value for key, value in parent.options.items() if key not in ("spread", "limit")
-    }
-    network = models.build(parent.architecture, task, **options)
-    own, theirs = network.state_dict(), parent.state_dict()
-    network.load_state_dict(
-        {k: theirs[k] if theirs[k].shape == v.shape else v for k, v in own.items()}
-    )
-    return network
-
-
-def _held_out_scores(network: Model, fields: FileFields) -> dict[str, float]:
-    """The mean relative L2 of the model and of each interpolation that the domain allows."""
-    task, generator = network.task, Generator(fields.device).manual_seed(0)
-    names = ["aligned-bicubic", *["fourier"] * task.domain.periodic]
-    rivals = {"model": network} | {
-        name: models.build(name, task).to(fields.device) for name in names
-    }
-    totals = dict.fromkeys(rivals, 0.0)
-    for index in torch.arange(len(fields), device=fields.device).split(16):
-        truth, readings, sigma = supervised.Supervised(fields).examples(network, index, generator)
-        for name, rival in rivals.items():
-            guess = reconstruction.predict(rival, readings, sigma.max().item())
-            totals[name] += metrics.rel_l2(guess, truth.cpu()).sum().item() / len(fields)
-    return totals
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Keep a folder for this training alone, and leave no trace if nothing is written."""
+    require(not folder.is_file(), f"{folder} is a file; give a folder")
+    storage.check_writable(folder / trained.CARD)
+    new, lock = not folder.exists(), FileLock(folder / ".training.lock", timeout=0)
+    try:
+        if distributed.is_main():
+            lock.acquire()
+    except Timeout as error:
+        raise SimrError(
+            f"another training is writing to {folder}; choose another folder"
+        ) from error
+    try:
+        require(
+            not (folder / trained.CARD).exists(),
+            f"{folder} holds a model already; choose another folder",
+        )
+        require(
+            not (folder / trained.WEIGHTS).exists(),
+            f"{folder} holds another {trained.WEIGHTS}; choose another folder",
+        )
+        yield
+    finally:
+        if lock.is_locked:
+            with suppress(OSError):  # Windows keeps an open file, and a full folder stays.
+                Path(lock.lock_file).unlink()
+                if new:
+                    folder.rmdir()
+            lock.release()
 
 
 def train(
     data: Source,
     output: str | Path,
     *,
-    model: str | Path,
+    model: str | Path | None = None,
     factor: int | None = None,
     offset: int | None = None,
+    positions: Source | None = None,
     noise: float | None = None,
     periodic: bool | None = None,
     shifts: str = "",
     kolmogorov: float | None = None,
-    steps: int = 1000,
+    wavenumber: int = 4,
+    amplitude: float = 1.0,
+    drag: float = 0.0,
+    label_free: bool = False,
+    gap: float | None = None,
+    steps: int | None = None,
     batch: int | None = None,
     rate: float | None = None,
     seed: int = 0,
@@ -98,61 +77,84 @@ def train(
     device: str = "cpu",
     report: Callable[[str], None] = print,
 ) -> dict[str, float]:
-    """Train an architecture, or fine-tune a trained model, on fine fields; save it in `output`.
+    """Train or fine-tune a model, and save it. A run that was killed resumes.
 
-    Sensors read every `factor`-th point (8 by default) from `offset`, with `noise` as a fraction
-    of their rms. The domain is `periodic` if the data looks it. No symmetry is assumed: `shifts`
-    ("x", "y" or "xy") or `kolmogorov` (a Reynolds number) declares some. A run that was killed
-    resumes. Returns the mean relative L2 on held-out snapshots, of the model and of interpolation.
+    Args:
+        data: Fine fields `(..., [2,] y, x)`, in which NaN is an unknown value. With `label_free`,
+            readings `([record,] time, [2,] y, x)` in the equation's units.
+        output: A folder for the model.
+        model: An architecture, or a trained model to fine-tune. By default a network is trained,
+            and kept if it clearly beats "pod".
+        factor: Sensors read every `factor`-th point, by default every 8th.
+        offset: The index of the first sensor, by default 0.
+        positions: Scattered sensors instead: rows of x and y, in the data's coordinates. Data
+            without coordinates spans 2π if it is periodic, and otherwise counts grid points.
+        noise: Train for noise of this fraction of the readings' rms.
+        periodic: Whether the fields join up at their edges. By default, as they look.
+        shifts: "x", "y" or "xy": directions in which shifted copies are valid examples.
+        kolmogorov: The data is Kolmogorov flow at this Reynolds number, with all its symmetries.
+        wavenumber: n in that flow's body force (A sin ny, 0).
+        amplitude: A in that force.
+        drag: That flow's coefficient of linear drag.
+        label_free: Learn from readings and that flow's equation alone.
+        gap: The time between those readings' frames, if the file has no times.
+        steps: The number of optimizer steps: 1,000, or 1,500 without labels.
+        batch: Examples a step.
+        rate: The learning rate.
+        seed: The seed of the weights and of the order of the examples.
+        options: Options of the architecture, such as `{"width": 32}`.
+        layout: How to read `data`.
+        device: "cpu" or "cuda".
+        report: It gets each line of progress, and the verdict.
+
+    Returns:
+        The mean relative L2 error on held-out snapshots: of the "model", of "pod", of the time
+        "mean", of interpolation and of any "parent". Without labels, the held-out loss of the
+        "model" and of interpolation.
     """
-    folder, where, parent = Path(output), devices.resolve(device), _parent(str(model))
-    require(
-        not (folder / trained.CARD).exists(),
-        f"{folder} holds a model already; choose another folder",
-    )
-    require(not folder.is_file(), f"{folder} is a file; give a folder")
+    folder, name = Path(output), None if model is None else str(model)
+    parent = starters.parent_of(name)
+    common.check_count("--steps", steps, 10**8)
+    common.check_count("--batch", batch, 4096)
     require(not (parent and options), "a trained model keeps its options; leave out --option")
-    require(steps >= 1, f"--steps must be 1 or more, not {steps}")
+    require(positions is None or factor is offset is None, "give --factor or --positions, not both")
+    require(label_free or gap is None, "--gap is for --label-free")
+    flow = Flow(1.0 if kolmogorov is None else kolmogorov, wavenumber, amplitude, drag)
+    require(
+        kolmogorov is not None or flow == Flow(1.0), "the forcing and the drag need --kolmogorov"
+    )
     report = report if distributed.is_main() else lambda _: None
-    file = open_fields(data, layout, parent.task.sensors.quantity if parent else None)
-    (places, rule), content = split(file.lead), content_hash(file)
-    sensors = parent.task.sensors if parent else Sensors(file.quantity, 8)
-    sensors = replace(
-        sensors, **_given(quantity=file.quantity, stride=factor, offset=offset, noise=noise)
-    )
-    task = task_for(file, places[0], sensors, periodic, kolmogorov)
-
-    defaults, recipe = STARTERS[parent.architecture if parent else str(model)]
-    if parent:
-        network, recipe = _inherit(parent, task, str(model)), replace(recipe, rate=recipe.rate / 3)
-    else:
-        network = models.build(str(model), task, seed, **defaults | (options or {}))
-    recipe = replace(recipe, epochs=min(10, steps), steps=math.ceil(steps / 10), seed=seed)
-    recipe = replace(recipe, **_given(batch=batch, rate=rate))
-    learn = FileFields(file, places[0], task, where, augmentation(task, shifts))
-    validate, test = (FileFields(file, part, task, where) for part in places[1:])
-    report(
-        f"{common.size_text(task.coarse)} → {common.size_text(task.domain.shape)}, "
-        f"{'periodic' if task.domain.periodic else 'not periodic'}; split by {rule}: "
-        f"{len(learn)} training, {len(validate)} validation and {len(test)} test snapshots"
-    )
-
-    readings = learn.typical_readings(seed)
-    network.to(where).normalize_to(readings)
-    # Users' snapshots are often frames of one run, so their number overstates their variety.
-    guard = Guard.fit(network.normalized(readings, 0.0)[0].cpu(), min(len(readings), 200))
-    about: dict[str, Any] = {"model": str(model), "data": content, "split": rule, "shifts": shifts}
-    about |= {"recipe": asdict(recipe), "history": []}
-    settings = storage.digest([about, asdict(task), network.options])
-    checkpoint = folder / f"checkpoint-{settings}.safetensors"
-    objectives = supervised.Supervised(learn), supervised.Supervised(validate)
-    for record in loop.train(network, *objectives, recipe, checkpoint):
-        about["history"].append(record)
-        report(loop.progress_line(record, recipe))
-    scores = _held_out_scores(network, test)
-    about["provenance"] = storage.provenance(where)
-    if distributed.is_main():
-        TrainedModel(network, guard, about, {"held_out_rel_l2": scores}).save(folder)
-        checkpoint.unlink()
-    distributed.wait()
+    with _claimed(folder):
+        file = open_fields(data, layout, parent.task.sensors.quantity if parent else None)
+        content, gaps = survey(file)
+        asked = Request(
+            model=name,
+            flow=None if kolmogorov is None else flow,
+            factor=factor,
+            offset=offset,
+            positions=None if positions is None else torch.from_numpy(read_positions(positions)),
+            noise=noise,
+            periodic=periodic,
+            shifts=shifts,
+            steps=steps,
+            batch=batch,
+            rate=rate,
+            seed=seed,
+            options=options or {},
+            gaps=gaps,
+            about={"model": name, "data": content, "shifts": shifts},
+            folder=folder,
+            device=devices.resolve(device),
+            report=report,
+        )
+        if label_free:
+            result, scores = unlabelled.train(file, asked, gap)
+        else:
+            result, scores = labelled.train(file, asked, parent)
+        result.scores = {"held_out_loss" if label_free else "held_out_rel_l2": scores}
+        contest.verdict("loss" if label_free else "relative L2", scores, report)
+        with distributed.main_first():
+            if distributed.is_main():
+                result.save(folder)
+                discard(folder)
     return scores

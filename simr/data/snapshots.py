@@ -1,5 +1,6 @@
 """Simulated data sets, stored as vorticity modes so that they fit any grid and quantity."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from simr.flow import Flow, random_symmetry
 from simr.runtime import storage
 from simr.sensors import Task
 from simr.spectral import Shape
+
+#: Enough fields to show one that is rarer than one in two thousand, as the input check needs.
+_TYPICAL = 8000
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,10 @@ class Snapshots:
         modes = self.modes[:count]
         return Snapshots(modes, self.flow, replace(self.sampling, count=len(modes)))
 
+    def to(self, device: torch.device) -> "Snapshots":
+        """The same snapshots on a device."""
+        return replace(self, modes=self.modes.to(device))
+
     def readings(self, task: Task, window: Window | None = None) -> Tensor:
         """Noise-free readings, `(snapshot, [frame,] channels, y, x)`."""
 
@@ -74,6 +82,8 @@ class SimulatedFields:
 
     A coarser grid than the task's keeps the modes that it can hold, and makes training cheaper.
     """
+
+    filler: Tensor | None = None
 
     def __init__(
         self, modes: Tensor, task: Task, shape: Shape | None = None, augment: bool = False
@@ -92,6 +102,17 @@ class SimulatedFields:
         if self.augment and self.task.flow:
             modes = random_symmetry(self.task.flow, modes, generator)
         return self.task.fields(modes, self.shape)
+
+    def typical(self) -> Iterator[Tensor]:
+        """Symmetric copies of evenly spread fields: about `_TYPICAL`, and ten of each at most."""
+        device = self.modes.device
+        copies, generator = (
+            SimulatedFields(self.modes, self.task, self.shape, True),
+            Generator(device).manual_seed(0),
+        )
+        index = torch.arange(0, len(self), 1 + len(self) // (2 * _TYPICAL), device=device)
+        for batch in index.repeat(min(10, 1 + _TYPICAL // len(index))).split(64):
+            yield copies(batch, generator)
 
 
 def frozen_test_set(name: str) -> Snapshots:

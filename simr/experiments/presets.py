@@ -1,36 +1,32 @@
 """Every data set and run of the book, in each profile."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from simr.data.simulation import Sampling, Window
 from simr.errors import require
 from simr.experiments import trials
-from simr.experiments.settings import DataSet, Labels, Run, Study, Windows
+from simr.experiments.settings import DataSet, Experiment, Labels, Physics, Run, Splits
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
+from simr.training.label_free import RESIDUAL_LIMIT, SENSOR_WEIGHT
 from simr.training.loop import Recipe
+from simr.training.supervised import Scatter
 
 PROFILES = ("smoke", "laptop", "paper")
-RE40_FLOW, RE34_FLOW = Flow(reynolds=40.0), Flow(reynolds=34.0)
-RE40 = Task(Domain((128, 128)), Sensors("vorticity", stride=16), RE40_FLOW)
-RE34 = Task(Domain((150, 150)), Sensors("velocity", stride=15, offset=7), RE34_FLOW)
+RE40 = Task(Domain((128, 128)), Sensors("vorticity", stride=16), Flow(40.0))
+RE34 = Task(Domain((150, 150)), Sensors("velocity", stride=15, offset=7), Flow(34.0))
 TASKS = {"re40": RE40, "re34": RE34}
 
-#: How the frozen test sets were made. The flow is chaotic, so only the files can be repeated.
-TEST_SETS = {
-    "re40": DataSet(RE40_FLOW, Sampling(201, 42, seed=3)),
-    "re34": DataSet(RE34_FLOW, Sampling(200, 30, seed=13)),
-}
 #: The test fields that bundles keep. For Re 40 they are the best, the median and the worst by the
 #: mean error of the four shipped networks, which the book asserts. Fixing them lets a model be
 #: evaluated without the others' weights.
 CASES = {"re40": (173, 4, 98), "re34": (0,)}
 NOISE_LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
-#: The second paper's residual covers wavenumbers up to 30.
-RESIDUAL_LIMIT = 30
-#: Its α = 1e5 weighs the sensors against a residual that is 61² times the physical mean square.
-SENSOR_WEIGHT = 1e5 / 61**2
+#: Besides its case studies, a bundle may hold the error against the noise.
+_NOISE = ("case_fields", "noise_stated")
 
 FOUR = ("fno", "edsr", "lapsrn", "simr-no")
 INTERPOLATORS = ("bilinear", "bicubic", "aligned-bicubic", "fourier", "divergence-free")
@@ -43,13 +39,6 @@ NARROW: dict[str, dict[str, Any]] = {
     "picnn": {"width": 16},
     "srcnn": {"width": 32},
 }
-_ADAM = Recipe(batch=4, rate=3e-3, halve_every=None)
-#: What `simr train` starts from: each architecture's options and recipe.
-STARTERS: dict[str, tuple[dict[str, Any], Recipe]] = {
-    **{name: (options, _ADAM) for name, options in NARROW.items()},
-    "picnn": (NARROW["picnn"], replace(_ADAM, optimizer="muon")),
-    "sensornet": ({}, replace(_ADAM, batch=16, rate=6e-3, optimizer="muon", decay=0.05)),
-}
 
 
 def check_profile(profile: str) -> None:
@@ -58,68 +47,88 @@ def check_profile(profile: str) -> None:
 
 
 def data_sets(profile: str) -> dict[str, DataSet]:
-    """The simulations. Their seeds or flows differ, so no two share a trajectory."""
+    """The simulations. Their seeds or flows differ, so no two share a trajectory.
+
+    The frozen test sets were made as the fresh fields are, with the seeds 3 and 13. The flow is
+    chaotic, so only their files can be repeated.
+    """
     check_profile(profile)
-    sets = {
-        "re40-training": DataSet(RE40_FLOW, Sampling(800, 42, seed=1)),
-        "re40-validation": DataSet(RE40_FLOW, Sampling(200, 42, seed=2)),
-        "re40-fresh": DataSet(RE40_FLOW, Sampling(1000, 42, seed=6)),
-        "re40-long": DataSet(
-            RE40_FLOW, Sampling(102_400, 21, seed=4, per_trajectory=200, spacing=1.0)
-        ),
-        "re40-sampler": DataSet(
-            RE40_FLOW, Sampling(12_800, 21, seed=5, per_trajectory=100, spacing=2.0)
-        ),
-        "re34-training": DataSet(
-            RE34_FLOW, Sampling(2048, 30, seed=11, per_trajectory=8, spacing=10.0)
-        ),
-        "re34-validation": DataSet(RE34_FLOW, Sampling(256, 30, seed=12)),
-        "re34-fresh": DataSet(RE34_FLOW, Sampling(1000, 30, seed=16)),
-        "re34-long": DataSet(
-            RE34_FLOW, Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0)
-        ),
+    re40 = {
+        "training": Sampling(800, 42, seed=1),
+        "validation": Sampling(200, 42, seed=2),
+        "fresh": Sampling(1000, 42, seed=6),
+        "long": Sampling(102_400, 21, seed=4, per_trajectory=200, spacing=1.0),
+        "sampler": Sampling(12_800, 21, seed=5, per_trajectory=100, spacing=2.0),
+        "probes": Sampling(38_400, 21, seed=7, per_trajectory=150, spacing=2.0),
     }
-    for reynolds in trials.OTHER_REYNOLDS:
-        for split, count in {"training": 800, "validation": 200, "fresh": 400}.items():
-            sampling = replace(sets[f"re40-{split}"].sampling, count=count)
-            sets[f"re{reynolds}-{split}"] = DataSet(Flow(float(reynolds)), sampling)
+    re34 = {
+        "training": Sampling(2048, 30, seed=11, per_trajectory=8, spacing=10.0),
+        "validation": Sampling(256, 30, seed=12),
+        "fresh": Sampling(1000, 30, seed=16),
+        "long": Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0),
+    }
+    other = {name: re40[name] for name in ("training", "validation")}
+    other["fresh"] = replace(re40["fresh"], count=400)
+    flows = {40: re40, 34: re34} | dict.fromkeys(trials.OTHER_REYNOLDS, other)
+    sets = [
+        DataSet(
+            f"re{reynolds}-{role}",
+            Flow(float(reynolds)),
+            replace(sampling, count=8, spin_up=10.0) if profile == "smoke" else sampling,
+        )
+        for reynolds, roles in flows.items()
+        for role, sampling in roles.items()
+    ]
+    return {data.name: data for data in sets}
+
+
+def splits(profile: str, flow: str) -> Splits:
+    """The data of a flow, such as "re40". The smoke profile tests on a few fields."""
+    data, cases = data_sets(profile), CASES.get(flow)
+    sets = (data[f"{flow}-{role}"] for role in ("training", "validation", "fresh"))
+    full = Splits(next(sets), next(sets), next(sets), flow if flow in TASKS else None, cases)
     if profile == "smoke":
-        return {
-            name: replace(data, sampling=replace(data.sampling, count=8, spin_up=10.0))
-            for name, data in sets.items()
-        }
-    return sets
+        return replace(full, cases=cases and tuple(range(len(cases))), tested=6)
+    return full
+
+
+def truths(profile: str) -> dict[str, Experiment]:
+    """The two papers' tasks, whose bundles describe the true fields."""
+    every = [
+        Experiment("re40-truth", "simr-no", RE40, splits(profile, "re40")),
+        Experiment("re34-truth", "picnn", RE34, splits(profile, "re34")),
+    ]
+    return {truth.name: truth for truth in every}
+
+
+def _on(flow: str, profile: str, part: str) -> Callable[..., Run]:
+    """A maker of runs on one of the `TASKS`, which are called `<flow>-<name>`."""
+
+    def run(name: str, architecture: str, **settings: Any) -> Run:
+        data = splits(profile, flow)
+        return Run(f"{flow}-{name}", part, TASKS[flow], data, architecture, **settings)
+
+    return run
 
 
 def _simr_no(profile: str) -> list[Run]:
-    full = profile == "paper"
-    recipe = (
-        Recipe() if full else Recipe(epochs=12, steps=200, batch=4, rate=3e-3, halve_every=None)
+    full, run = profile == "paper", _on("re40", profile, "simr-no")
+    brief = Recipe(epochs=12, steps=200, batch=4, rate=3e-3, halve_every=None)
+    labels, extras = Labels(splits(profile, "re40").training, monitored=True), (*_NOISE, "unseen")
+    network = partial(
+        run, recipe=Recipe() if full else brief, labels=labels, ships=not full, extras=extras
     )
-    labels = Labels("re40-training")
     return [
-        Run("re40-bicubic", "simr-no", RE40, "bicubic"),
-        Run("re40-aligned-bicubic", "simr-no", RE40, "aligned-bicubic"),
-        *(
-            Run(
-                f"re40-{name}",
-                "simr-no",
-                RE40,
-                name,
-                {} if full else NARROW[name],
-                recipe,
-                labels,
-                ships=True,
-            )
-            for name in FOUR
-        ),
+        *(run(name, name, extras=_NOISE) for name in ("bicubic", "aligned-bicubic")),
+        *(network(name, name, options={} if full else NARROW[name]) for name in FOUR),
     ]
 
 
 def _picnn(profile: str) -> list[Run]:
     full = profile == "paper"
     narrow = {name: {} if full else options for name, options in NARROW.items()}
-    windows = Windows("re34-training", "physics-informed", RESIDUAL_LIMIT, weight=SENSOR_WEIGHT)
+    run, training = _on("re34", profile, "picnn"), splits(profile, "re34").training
+    windows = Physics(training, "physics-informed", RESIDUAL_LIMIT, weight=SENSOR_WEIGHT)
     recipe = Recipe(10, 300, batch=1, rate=3e-3, halve_every=None, optimizer="muon", mixed=False)
     supervised = Recipe(epochs=5, steps=200, batch=4, rate=3e-3, halve_every=None)
     few = replace(supervised, steps=60, mixed=False)
@@ -129,41 +138,29 @@ def _picnn(profile: str) -> list[Run]:
         few = Recipe(epochs=20, batch=4, halve_every=None, mixed=False)
 
     def label_free(name: str, architecture: str, **options: Any) -> Run:
-        return Run(
-            name,
-            "picnn",
-            RE34,
-            architecture,
-            narrow[architecture] | options,
-            recipe,
-            windows=windows,
-        )
+        options = narrow[architecture] | options
+        return run(name, architecture, options=options, recipe=recipe, windows=windows)
 
-    simr_no = Run(
-        "re34-simr-no",
-        "comparison",
-        RE34,
-        "simr-no",
-        narrow["simr-no"],
-        supervised,
-        Labels("re34-training"),
+    picnn, re40 = label_free("picnn", "picnn", limit=RESIDUAL_LIMIT), splits(profile, "re40")
+    simr_no = _on("re34", profile, "comparison")(
+        "simr-no", "simr-no", options=narrow["simr-no"], recipe=supervised, labels=Labels(training)
     )
-    few_labels = replace(
-        simr_no, name="re34-simr-no-few", recipe=few, labels=Labels("re34-training", count=8)
-    )
+    few_labels = replace(simr_no, name="re34-simr-no-few", recipe=few, labels=Labels(training, 8))
     return [
-        *(Run(f"re34-{name}", "picnn", RE34, name) for name in INTERPOLATORS),
-        replace(label_free("re34-picnn", "picnn", limit=RESIDUAL_LIMIT), ships=True),
-        label_free("re34-picnn-uncut", "picnn"),
-        label_free("re34-picnn-unwrapped", "picnn", aligned=False),
-        label_free("re34-srcnn", "srcnn", limit=RESIDUAL_LIMIT),
+        *(run(name, name, extras=_NOISE) for name in INTERPOLATORS),
+        replace(picnn, ships=not full, extras=_NOISE),
+        label_free("picnn-uncut", "picnn"),
+        label_free("picnn-unwrapped", "picnn", aligned=False),
+        label_free("srcnn", "srcnn", limit=RESIDUAL_LIMIT),
         replace(
-            label_free("re40-picnn", "picnn", limit=RESIDUAL_LIMIT),
+            picnn,
+            name="re40-picnn",
             part="comparison",
             task=RE40,
+            splits=re40,
             # A misfit in vorticity is about k² = 25 times one in velocity. With the velocity
             # task's weight and rate, every ReLU dies in the first epoch.
-            windows=replace(windows, data="re40-training", weight=1.0),
+            windows=replace(windows, data=re40.training, weight=1.0),
             recipe=replace(recipe, rate=min(recipe.rate, 1e-3)),
         ),
         simr_no,
@@ -177,29 +174,30 @@ def _muon(epochs: int, steps: int, batch: int, rate: float, mixed: bool = True) 
 
 
 def _sensornet(profile: str) -> list[Run]:
-    labels = Labels("re40-training", measure="rel_l2", augment=True, grid=48)
-    small = Run(
-        "re40-sensornet-800",
+    run, data = _on("re40", profile, "sensornet"), data_sets(profile)
+    labels = Labels(data["re40-training"], measure="rel_l2", augment=True, grid=48)
+    recipe = replace(_muon(10, 800, 32, 8e-3), decay=0.15)
+    small = run(
+        "sensornet-800",
         "sensornet",
-        RE40,
-        "sensornet",
-        {"width": 64, "blocks": 6},
-        replace(_muon(10, 800, 32, 8e-3), decay=0.15),
-        labels,
+        options={"width": 64, "blocks": 6},
+        recipe=recipe,
+        labels=labels,
     )
-    long = replace(labels, data="re40-long", extra_noise=0.2)
+    long = replace(labels, data=data["re40-long"], extra_noise=0.2)
     return [
-        Run("re40-linear", "sensornet", RE40, "linear", labels=labels),
+        run("linear", "linear", labels=labels),
         *(
             replace(
-                run,
-                name=f"{run.name}-augmented",
+                paper,
+                name=f"{paper.name}-augmented",
                 part="sensornet",
-                labels=replace(run.labels, augment=True),
+                labels=replace(paper.labels, augment=True),
                 ships=False,
+                extras=small.extras,
             )
-            for run in _simr_no(profile)
-            if run.labels
+            for paper in _simr_no(profile)
+            if paper.labels
         ),
         replace(
             small,
@@ -214,18 +212,26 @@ def _sensornet(profile: str) -> list[Run]:
             options={"width": 96, "blocks": 8, "spread": 48},
             recipe=_muon(28, 500, 64, 6e-3),
             labels=long,
-            sampler=(replace(long, data="re40-sampler"), _muon(4, 250, 16, 4e-3)),
+            sampler=(replace(long, data=data["re40-sampler"]), _muon(4, 250, 16, 4e-3)),
             ships=True,
+            extras=(*_NOISE, "ensemble/rel_l2"),
         ),
     ]
 
 
-def _label_free_sensornet() -> list[Run]:
-    exact = Windows("re34-long", "residual-norm", limit=19)
+def _label_free_sensornet(profile: str) -> list[Run]:
+    data = data_sets(profile)
+    exact = Physics(data["re34-long"], "residual-norm", limit=19)
     options = {"width": 64, "blocks": 5, "factor": 4}
     recipe = _muon(10, 500, 16, 5e-3, mixed=False)
-    clean = Run(
-        "re34-sensornet", "sensornet", RE34, "sensornet", options, recipe, windows=exact, ships=True
+    clean = _on("re34", profile, "sensornet")(
+        "sensornet",
+        "sensornet",
+        options=options,
+        recipe=recipe,
+        windows=exact,
+        ships=True,
+        extras=_NOISE,
     )
     frames = {
         "euler": Window(),
@@ -239,7 +245,8 @@ def _label_free_sensornet() -> list[Run]:
             name="re34-sensornet-noisy",
             task=replace(RE34, sensors=replace(RE34.sensors, noise=0.05)),
             recipe=_muon(10, 900, 16, 5e-3),
-            windows=Windows("re34-long", "forecast", 15, Window(3, 0.25, "accurate"), weight=1.0),
+            windows=Physics(exact.data, "forecast", 15, Window(3, 0.25, "accurate"), weight=1.0),
+            fixed=("noise",),
         ),
         *(
             replace(
@@ -247,10 +254,32 @@ def _label_free_sensornet() -> list[Run]:
                 name=f"re34-sensornet-{name}",
                 options=options | {"width": 48, "blocks": 4},
                 recipe=replace(recipe, epochs=2),
-                windows=replace(exact, data="re34-training", window=window),
+                windows=replace(exact, data=data["re34-training"], window=window),
                 ships=False,
+                extras=("case_fields",),
+                fixed=("gap", "scheme"),
             )
             for name, window in frames.items()
+        ),
+    ]
+
+
+def _any_sensors(profile: str) -> list[Run]:
+    """Models for any layout. Their task's sensors, the 8×8 grid, are only those of the test set."""
+    run, data = _on("re40", profile, "sensors"), data_sets(profile)
+    labels = Labels(data["re40-probes"], None, "rel_l2", True, 48, 0.2, Scatter(32, 256, 0.95))
+    extras = (*_NOISE, "layouts/rel_l2")
+    return [
+        run("kriging", "kriging", options={"size": 48}, labels=labels, extras=extras),
+        run("pod", "pod", options={"size": 48}, labels=labels, extras=(*extras, "layouts/gappy")),
+        run(
+            "probenet",
+            "probenet",
+            options={"width": 80, "patch": 6, "size": 48},
+            recipe=_muon(30, 300, 32, 6e-3),
+            labels=labels,
+            ships=True,
+            extras=extras,
         ),
     ]
 
@@ -274,53 +303,11 @@ def _tiny(run: Run) -> Run:
 def runs(profile: str) -> dict[str, Run]:
     """The runs of a profile, in the order of the book."""
     check_profile(profile)
-    every = [*_simr_no(profile), *_picnn(profile), *_sensornet(profile), *_label_free_sensornet()]
-    every += trials.runs({run.name: run for run in every})
-    return {run.name: _tiny(run) if profile == "smoke" else run for run in every}
-
-
-def studies(profile: str) -> dict[str, Study]:
-    """The assimilation studies. The sweeps start cold, on a few records a point."""
-    check_profile(profile)
-    sweep = Study("", noise=0.1, records=4 if profile == "laptop" else 30)
     every = [
-        Study("4dvar-clean", warm=True, forecast=60),
-        Study("4dvar-noisy", noise=0.1, warm=True, forecast=60),
-        Study("4dvar-clean-cold"),
-        Study("4dvar-noisy-cold", noise=0.1),
-        Study("4dvar-re100", 100.0, noise=0.1, forecast=60),
-        Study("4dvar-film", noise=0.1, records=1, frames=37, warm=True, film=True),
-        *(replace(sweep, name=f"4dvar-sensors-{n}", sensors=n) for n in (3, 4, 5, 6, 12)),
-        *(replace(sweep, name=f"4dvar-noise-{s:g}", noise=s) for s in (0.03, 0.3, 1.0)),
-        *(replace(sweep, name=f"4dvar-reynolds-{r:g}", reynolds=r) for r in (65.0, 180.0)),
-        replace(sweep, name="4dvar-reynolds-400", reynolds=400.0, records=sweep.records // 2),
-        *(
-            replace(
-                sweep,
-                name=f"4dvar-estimate-{r:g}",
-                reynolds=r,
-                noise=0.0,
-                assumed=40.0,
-                estimate=True,
-            )
-            for r in (30.0, 70.0)
-        ),
-        replace(sweep, name="4dvar-wrong-flow", reynolds=100.0, assumed=40.0),
-        # Equal counts and seeds give the two the same records.
-        Study("4dvar-pinn", records=3, pinn_steps=2500),
-        Study("4dvar-pinn-rival", records=3),
+        *_simr_no(profile),
+        *_picnn(profile),
+        *_sensornet(profile),
+        *_label_free_sensornet(profile),
     ]
-    if profile == "smoke":
-        every = [
-            replace(
-                study,
-                reynolds=min(study.reynolds, 40.0),
-                records=1,
-                frames=3,
-                spin_up=10.0,
-                forecast=min(study.forecast, 2),
-                pinn_steps=min(study.pinn_steps, 5),
-            )
-            for study in every
-        ]
-    return {study.name: study for study in every}
+    every += trials.runs({run.name: run for run in every}, partial(splits, profile))
+    return {run.name: _tiny(run) if profile == "smoke" else run for run in every}

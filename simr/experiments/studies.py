@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import asdict
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,21 +11,15 @@ from simr.data import Snapshots
 from simr.data.simulation import Sampling, Window, needed_limit
 from simr.evaluation import Arrays, Bundle
 from simr.experiments import pinn
-from simr.experiments.settings import Study
+from simr.experiments.study_presets import Study
 from simr.experiments.workspace import Workspace
 from simr.flow import Flow
 from simr.inference import assimilation
 from simr.inference.assimilation import Problem
 from simr.inference.first_guess import learned_guess
-from simr.runtime import storage
 from simr.sensors import Domain, Sensors, Task, add_noise
 
 GAP, SHOWN = 0.25, (48, 48)
-
-
-def fingerprint(study: Study) -> str:
-    """A hash of every setting that a study's bundle depends on."""
-    return storage.digest(asdict(study))
 
 
 def _error(states: Tensor, truth: Tensor) -> Tensor:
@@ -65,7 +58,8 @@ def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor)
     }
 
 
-def _studied(space: Workspace, study: Study) -> Bundle:
+def run_study(space: Workspace, study: Study) -> Bundle:
+    """A study's bundle. Each record is a trajectory of its own."""
     flow = Flow(study.reynolds)
     limit = max(42, spectral.rounded_limit(1.5 * needed_limit(flow)))
     sampling = Sampling(study.records, limit, study.seed, spin_up=study.spin_up, settle=2.0)
@@ -98,8 +92,3 @@ def _studied(space: Workspace, study: Study) -> Bundle:
             spectral.to_grid(m[0], SHOWN).half() for m in (states, truth)
         )
     return Bundle(arrays, {"settings": asdict(study), "gap": GAP})
-
-
-def run_study(space: Workspace, study: Study) -> Bundle:
-    """A study's bundle, made unless it is up to date. Each record is a trajectory of its own."""
-    return space.bundle(study.name, fingerprint(study), partial(_studied, space, study))

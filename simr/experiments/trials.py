@@ -1,11 +1,12 @@
 """The runs that test the papers' claims. Each changes one thing in a run of their chapters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from simr.experiments.settings import Run
-from simr.flow import Flow
+from simr import models
+from simr.experiments.settings import Run, Splits
+from simr.experiments.variants import changed
 
 SEEDS = (0, 1, 2)
 #: These bracket the Reynolds number of 40 that is assumed for the SIMR-NO paper.
@@ -24,60 +25,53 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def _variant(run: Run, suffix: str = "", **options: Any) -> Run:
-    options = run.options | options
-    return replace(run, name=run.name + suffix, part="claims", options=options, ships=False)
+def _trial(run: Run, suffix: str, **changes: Any) -> Run:
+    """A run with some settings changed, and with a bundle of scores alone."""
+    run = changed(run, changes)[0]
+    labels: dict[str, Any] = {"name": run.name + suffix, "part": "claims", "variant": ""}
+    return replace(run, **labels, ships=False, extras=(), fixed=tuple(changes))
 
 
-def _sensed(run: Run, suffix: str, **changes: Any) -> Run:
-    task = replace(run.task, sensors=replace(run.task.sensors, **changes))
-    return replace(_variant(run, suffix), task=task)
-
-
-def _at(run: Run, reynolds: int) -> Run:
+def _at(run: Run, reynolds: int, splits: Splits) -> Run:
     return replace(
-        _variant(run),
-        name=run.name.replace("re40", f"re{reynolds}"),
-        task=replace(run.task, flow=Flow(float(reynolds))),
-        labels=run.labels and replace(run.labels, data=f"re{reynolds}-training"),
+        _trial(run, "", reynolds=reynolds),
+        name=f"re{reynolds}-{run.architecture}",
+        splits=splits,
+        labels=run.labels and replace(run.labels, data=splits.training),
     )
-
-
-def _retrained(run: Run, suffix: str, **changes: Any) -> Run:
-    """Another budget for a short run. The published recipe is long and stepped already."""
-    assert run.recipe
-    recipe = run.recipe if run.recipe.halve_every else replace(run.recipe, **changes)
-    return replace(_variant(run, suffix), recipe=recipe)
 
 
 def _without_physics(run: Run) -> Run:
     assert run.windows
-    return replace(_variant(run, "-sensors-only"), windows=replace(run.windows, loss="sensors"))
+    return replace(_trial(run, "-sensors-only"), windows=replace(run.windows, loss="sensors"))
 
 
-def _ablated(run: Run, name: str) -> Run:
-    sizes = run.options or {"widths": (64, 80), "modes": (16, 32)}
-    last_stage = {key: sizes[key][1:] for key in ("widths", "modes") if name == "one-stage"}
-    return _variant(run, f"-{name}", **last_stage, **ABLATIONS[name])
-
-
-def runs(known: Mapping[str, Run]) -> list[Run]:
-    """The trials, from the chapters' runs by name."""
+def runs(known: Mapping[str, Run], splits: Callable[[str], Splits]) -> list[Run]:
+    """The trials, from the chapters' runs by name, and each flow's data."""
     fno, edsr, lapsrn, simr_no = four = [
         known[f"re40-{name}"] for name in ("fno", "edsr", "lapsrn", "simr-no")
     ]
     rivals, picnn = [known[f"re40-{name}"] for name in RIVALS], known["re34-picnn"]
+    sizes = models.defaults_of("simr-no") | simr_no.options
+    last_stage = {"one-stage": {key: sizes[key][1:] for key in ("widths", "modes")}}
+    # The published recipe is long and stepped already, so its runs stay as they are.
+    brief = fno.recipe and not fno.recipe.halve_every
+    longer = {"epochs": 48} if brief else {}
+    # A rate that stays high, and many checkpoints, give a choice among them room to matter.
+    stepped = {"epochs": 60, "steps": 40, "halve_every": 16} if brief else {}
     return [
-        *(_variant(run).changed(seed=seed) for run in [*four, picnn] for seed in SEEDS[1:]),
-        *(_ablated(simr_no, name) for name in ABLATIONS),
-        *(_variant(run, "-position", positional=True) for run in (fno, edsr, lapsrn)),
-        *(_variant(run, "-aligned", aligned=True) for run in four),
-        _retrained(lapsrn, "-long", epochs=48),
-        # A rate that stays high, and many checkpoints, give a choice among them room to matter.
-        _retrained(fno, "-stepped", epochs=60, steps=40, halve_every=16),
-        _sensed(rivals[0], "-centred", offset=8),
-        *(_sensed(run, f"-{rule}", rule=rule) for rule in ("block", "cut") for run in rivals),
-        *(_at(run, reynolds) for reynolds in OTHER_REYNOLDS for run in rivals),
+        *(_trial(run, f"+seed={seed}", seed=seed) for run in [*four, picnn] for seed in SEEDS[1:]),
+        *(
+            _trial(simr_no, f"-{name}", **last_stage.get(name, {}), **options)
+            for name, options in ABLATIONS.items()
+        ),
+        *(_trial(run, "-position", positional=True) for run in (fno, edsr, lapsrn)),
+        *(_trial(run, "-aligned", aligned=True) for run in four),
+        _trial(lapsrn, "-long", **longer),
+        _trial(fno, "-stepped", **stepped),
+        _trial(rivals[0], "-centred", offset=8),
+        *(_trial(run, f"-{rule}", rule=rule) for rule in ("block", "cut") for run in rivals),
+        *(_at(run, re, splits(f"re{re}")) for re in OTHER_REYNOLDS for run in rivals),
         _without_physics(picnn),
         _without_physics(known["re34-srcnn"]),
     ]

@@ -2,30 +2,23 @@
 
 from dataclasses import asdict
 from functools import partial
+from math import ceil
 
 import torch
 
 from simr import evaluation, solver, spectral
 from simr.data import Snapshots
-from simr.data.simulation import in_batches
+from simr.data.simulation import in_batches, needed_limit
 from simr.evaluation import Arrays, Bundle
-from simr.experiments import presets
+from simr.experiments.settings import Experiment
 from simr.experiments.workspace import Workspace
 from simr.runtime import storage
-
-_SPLITS = ("training", "validation", "fresh")
-
-
-def fingerprint(space: Workspace, flow_name: str) -> str:
-    """A hash of every setting that a flow's bundle depends on."""
-    sets = [asdict(space.data_sets[f"{flow_name}-{split}"]) for split in _SPLITS]
-    return storage.digest([sets, space.cases(flow_name)])
 
 
 def _continued(snapshots: Snapshots, device: torch.device) -> Arrays:
     """The budget and the autocorrelation of trajectories that go on from some snapshots."""
     advance = partial(solver.evolve, snapshots.flow, time=1.0, courant=solver.STABLE)
-    states = [spectral.with_limit(snapshots.modes.to(device), 15)]
+    states = [spectral.with_limit(snapshots.modes.to(device), ceil(needed_limit(snapshots.flow)))]
     for _ in range(min(100, round(snapshots.sampling.spin_up))):
         states.append(in_batches(advance, states[-1]))
     budget = snapshots.flow.budget(torch.stack(states, 1))
@@ -41,24 +34,25 @@ def _continued(snapshots: Snapshots, device: torch.device) -> Arrays:
     }
 
 
-def _described(space: Workspace, flow_name: str) -> Bundle:
-    task, test = presets.TASKS[flow_name], space.test_set(flow_name)
-    cases = space.cases(flow_name)
-    splits = {split: space.data(f"{flow_name}-{split}") for split in _SPLITS} | {"test": test}
+def describe(space: Workspace, truth: Experiment) -> Bundle:
+    """The test set's true fields, and statistics of every split."""
+    task, (test, cases) = truth.task, space.test_set(truth.splits)
+    roles = ("training", "validation", "fresh")
+    splits = {role: space.data(getattr(truth.splits, role)) for role in roles} | {"test": test}
     arrays = evaluation.describe_truth(test.modes, task, cases)
     arrays |= _continued(splits["validation"], space.device)
-    for split, snapshots in splits.items():
-        arrays[f"budget/{split}"] = test.flow.budget(snapshots.modes)
+    for role, snapshots in splits.items():
+        arrays[f"budget/{role}"] = test.flow.budget(snapshots.modes)
         unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
         unit = torch.nn.functional.normalize(unit - unit.mean(0))
-        arrays[f"neighbours/{split}"] = (unit[1:] * unit[:-1]).sum(1)
-    sampling = {split: asdict(snapshots.sampling) for split, snapshots in splits.items()}
-    made = storage.describe(space.data_file(f"{flow_name}-training"), "data set")["provenance"]
-    info = {"cases": cases, "sampling": sampling, "flow": asdict(test.flow), "provenance": made}
+        arrays[f"neighbours/{role}"] = (unit[1:] * unit[:-1]).sum(1)
+    info = {
+        "cases": cases,
+        "tested": [asdict(task), asdict(truth.splits.fresh)],
+        "sampling": {role: asdict(snapshots.sampling) for role, snapshots in splits.items()},
+        "flow": asdict(test.flow),
+        "provenance": storage.describe(space.data_file(truth.splits.training), "data set")[
+            "provenance"
+        ],
+    }
     return Bundle(arrays, info)
-
-
-def describe(space: Workspace, flow_name: str) -> Bundle:
-    """The test set's true fields, and statistics of every split, made unless up to date."""
-    make = partial(_described, space, flow_name)
-    return space.bundle(f"{flow_name}-truth", fingerprint(space, flow_name), make)

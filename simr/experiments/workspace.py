@@ -1,117 +1,147 @@
 """The folder in which a profile runs, and what in it is up to date."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
+from simr import models, spectral
 from simr.data import Snapshots, frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
-from simr.experiments import presets
-from simr.experiments.settings import Run
+from simr.experiments import presets, study_presets, variants
+from simr.experiments.settings import DataSet, Experiment, Run, Splits, same
+from simr.experiments.study_presets import Study
 from simr.inference import trained
 from simr.runtime import devices, storage
 
+Work = TypeVar("Work", bound=Experiment | Study)
+
 
 class Workspace:
-    """`<root>/<profile>/`, with `data`, `checkpoints`, `models`, `results` and `notebooks`."""
+    """`<root>/<profile>/`, with `data`, `checkpoints`, `models`, `results` and `notebooks`.
 
-    def __init__(self, profile: str, root: str | Path = "runs", device: str = "cpu") -> None:
-        self.profile, self.device = profile, devices.resolve(device)
-        self.runs, self.data_sets = presets.runs(profile), presets.data_sets(profile)
-        self.studies = presets.studies(profile)
+    With `changes` to the presets, results and notebooks go to `variants/<changes>/` instead. Data
+    and models are shared, and those that the changes affect get names of their own.
+    """
+
+    def __init__(
+        self,
+        profile: str,
+        root: str | Path = "runs",
+        device: str = "cpu",
+        changes: variants.Changes | None = None,
+    ) -> None:
+        self.profile, self.device, self.changes = profile, devices.resolve(device), changes or {}
+        variants.check_names(self.changes)
+        self.runs, self.studies = presets.runs(profile), study_presets.studies(profile)
+        #: All that ends in a bundle, as the book has it.
+        self.presets: dict[str, Experiment | Study] = {
+            **presets.truths(profile),
+            **self.runs,
+            **self.studies,
+        }
         self.folder = Path(root) / profile
-        self.results = self.folder / "results"
+        label = variants.suffix(self.changes).removeprefix("+")
+        self.output = self.folder / "variants" / label if self.changes else self.folder
+        self.results = self.output / "results"
 
-    @staticmethod
-    def choose(names: str, known: list[str]) -> list[str]:
-        """The items of a comma-separated list, each of which must be known."""
-        wanted = [name.strip() for name in names.split(",")]
+    def __getitem__(self, name: str) -> Experiment | Study:
+        """The settings of a bundle, with this workspace's changes."""
+        require(
+            name in self.presets, f"unknown name {name!r}; choose from {', '.join(self.presets)}"
+        )
+        work = self.presets[name]
+        return variants.changed(work, self.changes)[0] if isinstance(work, Experiment) else work
+
+    def names(self, listed: str) -> list[str]:
+        """The bundles that a comma-separated list of them and of the book's parts names."""
+        wanted = {name.strip() for name in listed.split(",")}
+        known = ["all", *dict.fromkeys(work.part for work in self.presets.values()), *self.presets]
         for name in wanted:
             require(name in known, f"unknown name {name!r}; choose from {', '.join(known)}")
-        return wanted
+        return [name for name, work in self.presets.items() if {"all", work.part, name} & wanted]
 
-    def select(self, names: str, **changes: float | None) -> list[Run]:
-        """The runs that a comma-separated list of runs and parts names, or `all`."""
-        parts = dict.fromkeys(run.part for run in self.runs.values())
-        wanted = self.choose(names, ["all", *parts, *self.runs])
-        chosen = (run for run in self.runs.values() if {"all", run.part, run.name} & {*wanted})
-        return [run.changed(**changes) for run in chosen]
+    def applied(self, names: Iterable[str]) -> set[str]:
+        """The changes that apply to some of these bundles."""
+        chosen = (self.presets[name] for name in names)
+        used = (variants.changed(w, self.changes)[1] for w in chosen if isinstance(w, Experiment))
+        return set().union(*used)
 
-    def data_file(self, name: str) -> Path:
+    def select(self, listed: str) -> list[Run]:
+        """The runs among `names`, with this workspace's changes, which are checked first."""
+        self.check(self.names(listed))
+        return [run for name in self.names(listed) if isinstance(run := self[name], Run)]
+
+    def check(self, names: list[str]) -> None:
+        """Refuse changes that do nothing for these bundles, or that a model cannot take."""
+        idle = ", ".join(sorted(self.changes.keys() - self.applied(names)))
+        require(not idle, f"the parameter {idle} has no effect on what you chose; leave it out")
+        for run in (self[name] for name in names):
+            if isinstance(run, Run) and run.variant:
+                models.build(run.architecture, run.task, **run.options)
+
+    def data_file(self, data: DataSet) -> Path:
         """Where a data set is kept."""
-        return self.folder / "data" / f"{name}.safetensors"
+        return self.folder / "data" / f"{data.name}.safetensors"
 
     def model_folder(self, run: Run) -> Path:
         """Where a run's model is kept."""
-        return self.folder / "models" / run.name
+        return self.folder / "models" / (run.name + run.variant)
 
     def bundle_file(self, name: str) -> Path:
         """Where a bundle is kept."""
         return self.results / f"{name}.safetensors"
 
-    def has_data(self, name: str) -> bool:
+    def has_data(self, data: DataSet) -> bool:
         """Whether a data set has been simulated with today's settings."""
-        path, wanted = self.data_file(name), asdict(self.data_sets[name])
-        return path.exists() and wanted.items() <= storage.describe(path, "data set").items()
-
-    def data(self, name: str) -> Snapshots:
-        """A data set, which is simulated first if it is not there."""
-        if not self.has_data(name):
-            settings = self.data_sets[name]
-            print(f"{name}: simulating {settings.sampling.count} snapshots", flush=True)
-            made = Snapshots.simulate(settings.flow, settings.sampling, self.device)
-            made.save(self.data_file(name), self.provenance())
-        return Snapshots.load(self.data_file(name))
-
-    def test_set(self, flow_name: str) -> Snapshots:
-        """A frozen test set or, for another flow, a simulated one. Smoke takes a few fields."""
-        frozen = flow_name in presets.TEST_SETS
-        fields = frozen_test_set(flow_name) if frozen else self.data(f"{flow_name}-fresh")
-        return fields.first(6 if self.profile == "smoke" else 201)
-
-    def cases(self, flow_name: str) -> list[int]:
-        """The test fields that bundles keep."""
-        cases = presets.CASES.get(flow_name, (0,))
-        return list(range(len(cases)) if self.profile == "smoke" else cases)
-
-    def provenance(self) -> dict[str, Any]:
-        """The profile, the software and the hardware."""
-        return {"profile": self.profile, **storage.provenance(self.device)}
-
-    def fingerprint(self, run: Run) -> str:
-        """A hash of every setting that a run's weights depend on."""
-        settings = asdict(run)
-        del settings["part"], settings["ships"]
-        if run.task.sensors.rule == "point":  # Stored hashes name no rule for point sensors.
-            del settings["task"]["sensors"]["rule"]
-        return storage.digest(
-            [settings, [asdict(self.data_sets[name]) for name in run.training_data]]
-        )
+        path = self.data_file(data)
+        return path.exists() and same(storage.describe(path, "data set"), data)
 
     def has_model(self, run: Run) -> bool:
         """Whether a run has been trained with today's settings."""
         folder = self.model_folder(run)
-        done = (folder / trained.CARD).exists()
-        return done and trained.read_card(folder)["training"]["fingerprint"] == self.fingerprint(
-            run
+        return (folder / trained.CARD).exists() and run.trained_in(
+            trained.read_card(folder)["training"]
         )
 
-    def has_bundle(self, name: str, fingerprint: str) -> bool:
-        """Whether a bundle was made from the settings with this hash."""
-        path = self.bundle_file(name)
-        return path.exists() and storage.describe(path, "bundle")["fingerprint"] == fingerprint
+    def stored(self, work: Experiment | Study) -> Bundle | None:
+        """A bundle that was made with today's settings, here or for the unchanged presets."""
+        for folder in (self.results, self.folder / "results"):
+            if (path := folder / f"{work.name}.safetensors").exists():
+                bundle = Bundle.load(path)
+                if work.is_in(bundle.info, set(bundle.arrays)):
+                    return bundle
+        return None
 
-    def bundle(self, name: str, fingerprint: str, make: Callable[[], Bundle]) -> Bundle:
+    def data(self, data: DataSet) -> Snapshots:
+        """A data set, which is simulated first if it is not there."""
+        if not self.has_data(data):
+            print(f"{data.name}: simulating {data.sampling.count} snapshots", flush=True)
+            made = Snapshots.simulate(data.flow, data.sampling, self.device)
+            made.save(self.data_file(data), self.provenance())
+        return Snapshots.load(self.data_file(data))
+
+    def test_set(self, splits: Splits) -> tuple[Snapshots, list[int]]:
+        """The test fields, and those among them that bundles keep."""
+        fields = frozen_test_set(splits.frozen) if splits.frozen else self.data(splits.fresh)
+        fields = fields.first(splits.tested)
+        order = spectral.mean_square(fields.modes).argsort()
+        return fields, list(splits.cases or order[[0, len(order) // 2, -1]].tolist())
+
+    def bundle(self, work: Work, make: Callable[["Workspace", Work], Bundle]) -> Bundle:
         """A bundle, which is made, stamped and written first unless it is up to date."""
-        if not self.has_bundle(name, fingerprint):
-            made = make()
-            stamp = {"name": name, "fingerprint": fingerprint, "provenance": self.provenance()}
-            Bundle(made.arrays, stamp | made.info).save(self.bundle_file(name))
-        return Bundle.load(self.bundle_file(name))
+        if stored := self.stored(work):
+            return stored
+        made = make(self, work)
+        stamp = {"name": work.name, "provenance": self.provenance()}
+        Bundle(made.arrays, stamp | made.info).save(self.bundle_file(work.name))
+        return Bundle.load(self.bundle_file(work.name))
+
+    def provenance(self) -> dict[str, Any]:
+        """The profile, the software and the hardware."""
+        return {"profile": self.profile, **storage.provenance(self.device)}
 
     def generator(self, seed: int) -> torch.Generator:
         """A seeded generator on this workspace's device."""

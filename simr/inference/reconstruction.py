@@ -1,19 +1,19 @@
-"""Running a trained model on readings: input checks, batching and ensembles."""
+"""Running a trained model on readings: in batches, and in true float32."""
+
+import math
 
 import torch
 from torch import Tensor
 
-from simr.errors import SimrError
-from simr.models import Model, SensorNet
+from simr.models import Model
 from simr.runtime import devices
 from simr.spectral import Shape
 
 
 def _batches(network: Model, readings: Tensor) -> tuple[Tensor, ...]:
-    """Batches whose activations fit a CPU's cache."""
-    grid = network.task.coarse if isinstance(network, SensorNet) else network.task.domain.shape
-    points = 2**19 if network.scale.is_cuda else 2**12 if isinstance(network, SensorNet) else 2**16
-    return readings.to(network.scale).split(max(1, points // (grid[0] * grid[1])))
+    """Batches whose activations fit a CPU's cache, or fill a GPU."""
+    points = 2**24 if network.scale.is_cuda else 2**17
+    return readings.to(network.scale).split(max(1, points // math.prod(network.grid)))
 
 
 @torch.no_grad()
@@ -37,8 +37,6 @@ def draw(
     shape: Shape | None = None,
 ) -> Tensor:
     """Like `predict`, with an axis of plausible fields in front."""
-    if not isinstance(network, SensorNet) or network.sampler is None:
-        raise SimrError("this model gives one field, not an ensemble; re40-sensornet draws members")
     with devices.true_float32():
         drawn = (
             network.draw(b, members, generator, shape, noise) for b in _batches(network, readings)

@@ -11,10 +11,12 @@ from simr.errors import SimrError, require
 from simr.models.base import Model
 from simr.models.edsr import EDSR
 from simr.models.fno import FNO
-from simr.models.interpolation import ImageResize, Interpolation, LeastNorm
+from simr.models.interpolation import ImageResize, Interpolation, LeastNorm, ThinPlate
+from simr.models.kriging import Kriged
 from simr.models.lapsrn import LapSRN
 from simr.models.linear import Linear
 from simr.models.picnn import SRCNN, VDSR
+from simr.models.probenet import ProbeNet
 from simr.models.sensornet import SensorNet
 from simr.models.simr_no import SimrNO
 from simr.sensors import Task
@@ -24,8 +26,11 @@ ARCHITECTURES: dict[str, Callable[..., Model]] = {
     "bicubic": partial(ImageResize, mode="bicubic"),
     "aligned-bicubic": partial(Interpolation, kernel="cubic"),
     "fourier": partial(Interpolation, kernel="fourier"),
+    "thin-plate": ThinPlate,
     "divergence-free": LeastNorm,
     "linear": Linear,
+    "pod": Kriged,
+    "kriging": partial(Kriged, stationary=True),
     "fno": FNO,
     "edsr": EDSR,
     "lapsrn": LapSRN,
@@ -33,24 +38,39 @@ ARCHITECTURES: dict[str, Callable[..., Model]] = {
     "picnn": VDSR,
     "srcnn": SRCNN,
     "sensornet": SensorNet,
+    "probenet": ProbeNet,
 }
 
 
-def build(architecture: str, task: Task, seed: int = 0, **options: Any) -> Model:
-    """A new model. It records every option, defaults included, so that it can be built again."""
+def defaults_of(architecture: str) -> dict[str, Any]:
+    """An architecture's options, each with its default."""
     require(
         architecture in ARCHITECTURES,
         f"unknown architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}",
     )
-    make = ARCHITECTURES[architecture]
-    _, *parameters = inspect.signature(make).parameters.values()
-    defaults = {parameter.name: parameter.default for parameter in parameters}
+    _, *parameters = inspect.signature(ARCHITECTURES[architecture]).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
+
+
+def build(architecture: str, task: Task, seed: int = 0, **options: Any) -> Model:
+    """A new, untrained model. It records its options, so that it can be built again.
+
+    Args:
+        architecture: A name in `ARCHITECTURES`, such as "simr-no" or "sensornet".
+        task: The fine grid, the sensors and the flow.
+        seed: The seed of the initial weights.
+        **options: Arguments of the architecture's class, such as `width=32`.
+
+    Returns:
+        A module from readings `(batch, channels, y, x)` to fields on the fine grid.
+    """
+    defaults = defaults_of(architecture)
     unknown = ", ".join(options.keys() - defaults.keys())
     require(not unknown, f"{architecture} has no option {unknown}; it has {', '.join(defaults)}")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         try:
-            model = make(task, **options)
+            model = ARCHITECTURES[architecture](task, **options)
         except SimrError:
             raise
         except (TypeError, ValueError, RuntimeError) as error:

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from simr import spectral
 from simr.errors import require
 from simr.models.base import Model
-from simr.sensors import Task
+from simr.sensors import Sensors, Task
 
 
 class Interpolation(Model):
@@ -19,6 +19,19 @@ class Interpolation(Model):
 
     def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
         return self.task.interpolate(readings, self.kernel)
+
+
+class ThinPlate(Model):
+    """SciPy's thin-plate spline through scattered sensors. It does not wrap around."""
+
+    def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
+        from scipy.interpolate import RBFInterpolator
+
+        task, values = self.task, readings.flatten(2).flatten(0, 1).T.cpu()
+        points = Task(task.domain, Sensors(task.sensors.quantity)).positions
+        # The slight smoothing allows two sensors in one place.
+        fields = RBFInterpolator(task.positions, values, smoothing=1e-9)(points)
+        return readings.new_tensor(fields.T).view(len(readings), -1, *task.domain.shape)
 
 
 class ImageResize(Model):
@@ -46,10 +59,11 @@ class LeastNorm(Model):
 
     def __init__(self, task: Task, factor: int = 4) -> None:
         super().__init__(task)
+        require(task.domain.periodic, "this model needs a periodic domain; use probenet or pod")
         require(
-            task.domain.periodic, "this model needs a periodic domain; use picnn, edsr or lapsrn"
+            task.sensors.rule == "point" and not task.sensors.positions,
+            "this model needs a grid of point sensors; probenet and pod take scattered ones",
         )
-        require(task.sensors.rule == "point", "this model needs point sensors")
         require(factor >= 2, f"the factor must be 2 or more, not {factor}")
         self.factor, self.origin = factor, task.origin
         self.grid = (task.coarse[0] * factor, task.coarse[1] * factor)

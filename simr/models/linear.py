@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from simr import spectral
 from simr.models.base import Model
 from simr.sensors import Task
 
@@ -23,14 +24,13 @@ class Linear(Model):
         flat = F.pad(readings.flatten(1), (0, 1), value=1.0) @ self.weight
         return flat.view(len(readings), -1, *self.grid)
 
-    @torch.no_grad()
-    def solve(self, batches: Iterable[Tensor]) -> None:
-        """Set the weights by least squares, from batches of fields on this model's grid."""
+    def learn(self, batches: Iterable[Tensor]) -> None:
+        """Set the weights by least squares."""
         gram = self.weight.new_zeros(len(self.weight), len(self.weight)).double()
         moment = torch.zeros_like(self.weight).double()
         for fields in batches:
-            fields = ((fields - self.mean) / self.scale).double()
+            fields = spectral.resample((fields - self.mean) / self.scale, self.grid).double()
             inputs = F.pad(self.task.observe(fields).flatten(1), (0, 1), value=1.0)
             gram += inputs.T @ inputs
             moment += inputs.T @ fields.flatten(1)
-        self.weight.copy_(torch.linalg.pinv(gram, rtol=1e-10, hermitian=True) @ moment)
+        self.weight.data.copy_(torch.linalg.pinv(gram, rtol=1e-10, hermitian=True) @ moment)

@@ -12,23 +12,23 @@ from simr.errors import require
 from simr.models.interpolation import LeastNorm
 from simr.models.layers import wrap
 from simr.sensors import Task
-from simr.spectral import Shape
 
 _NOISE_CHANNELS = 16
 
 
-class _Block(nn.Module):
-    """A periodic 3×3 convolution, gated by another, then a pointwise map back into the stream."""
+class Block(nn.Module):
+    """A 3×3 convolution, gated by another, then a pointwise map back into the stream."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, periodic: bool = True) -> None:
         super().__init__()
-        self.mix = nn.Conv2d(width, 2 * width, 3)
+        self.reach = int(periodic)
+        self.mix = nn.Conv2d(width, 2 * width, 3, padding=1 - self.reach)
         self.back = nn.Conv2d(width, width, 1, bias=False)
         nn.init.zeros_(self.back.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         size = torch.rsqrt(x.square().mean(1, keepdim=True) + 0.1)
-        value, gate = self.mix(wrap(x * size, 1)).chunk(2, 1)
+        value, gate = self.mix(wrap(x * size, self.reach)).chunk(2, 1)
         return x + self.back(value * F.silu(gate))
 
 
@@ -38,7 +38,7 @@ class Trunk(nn.Module):
     def __init__(self, inputs: int, width: int, blocks: int, outputs: int) -> None:
         super().__init__()
         self.stem = nn.Conv2d(inputs, width, 3)
-        self.blocks = nn.Sequential(*(_Block(width) for _ in range(blocks)))
+        self.blocks = nn.Sequential(*(Block(width) for _ in range(blocks)))
         self.head = nn.Conv2d(width, outputs, 1, bias=False)
         nn.init.zeros_(self.head.weight)
 
@@ -48,7 +48,7 @@ class Trunk(nn.Module):
             return self.head(features.to(x.dtype))
 
 
-def _reverse(field: Tensor, axis: int) -> Tensor:
+def reverse(field: Tensor, axis: int) -> Tensor:
     """x → −x about the first grid point."""
     return field.flip(axis).roll(1, axis)
 
@@ -82,7 +82,7 @@ class SensorNet(LeastNorm):
         outputs = self.patch + task.channels
         self.trunk = Trunk(task.channels + 3, width, blocks, outputs)
         self.symmetries = self._symmetries()
-        self.sampler = None
+        self.sampler, self.draws = None, bool(spread)
         if spread:
             require(
                 len(self.symmetries) == 4,
@@ -97,10 +97,10 @@ class SensorNet(LeastNorm):
             return [lambda field, _: field]
 
         def glide(field: Tensor, way: int) -> Tensor:
-            return -_reverse(field, -1).roll(way * field.shape[-2] // (2 * flow.wavenumber), -2)
+            return -reverse(field, -1).roll(way * field.shape[-2] // (2 * flow.wavenumber), -2)
 
         def turn(field: Tensor, _: int) -> Tensor:
-            return _reverse(_reverse(field, -1), -2)
+            return reverse(reverse(field, -1), -2)
 
         return [lambda field, _: field, glide, turn, lambda field, _: turn(glide(field, 1), 1)]
 
@@ -127,21 +127,13 @@ class SensorNet(LeastNorm):
             self._once(readings, noise) if self.training else self._views(readings, noise).mean(0)
         )
 
-    def draw(
-        self,
-        readings: Tensor,
-        members: int,
-        generator: Generator,
-        shape: Shape | None = None,
-        noise: Tensor | float = 0.0,
-    ) -> Tensor:
-        """Plausible fields, `(members, batch, channels, y, x)`. Only the sampler gets gradients.
+    def sample(self, readings: Tensor, noise: Tensor, members: int, generator: Generator) -> Tensor:
+        """Only the sampler gets gradients.
 
         The symmetric views disagree most where the estimate is worst, so their disagreement sets
         the size of the departures, and a random mixture of them suggests the pattern.
         """
         assert self.sampler is not None
-        readings, noise = self.normalized(readings, noise)
         with torch.no_grad():
             views = self._views(readings, noise)
         centre = views.mean(0)
@@ -163,4 +155,4 @@ class SensorNet(LeastNorm):
             patches, denoising = output.split([self.patch, self.task.channels], 1)
             output = torch.cat([patches * (size + noise / 4), denoising], 1)
             fields.append(centre + self._assemble(output, torch.zeros_like(readings), noise))
-        return self.physical(torch.stack(fields), shape)
+        return torch.stack(fields)

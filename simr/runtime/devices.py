@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -42,9 +43,22 @@ def autocast(device: torch.device, mixed: bool) -> torch.autocast:
 
 @contextmanager
 def true_float32() -> Iterator[None]:
-    """Keep CUDA convolutions out of TF32, whose rounding a time derivative would magnify."""
-    with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+    """Keep convolutions and products out of TF32, whose rounding a time derivative would magnify.
+
+    cuDNN may search for its fastest algorithms, unless the user has asked for deterministic ones.
+    """
+    cudnn: Any = torch.backends.cudnn
+    backends = [cudnn.conv, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    precisions, benchmark = [backend.fp32_precision for backend in backends], cudnn.benchmark
+    try:
+        cudnn.benchmark |= not (cudnn.deterministic or torch.are_deterministic_algorithms_enabled())
+        for backend in backends:
+            backend.fp32_precision = "ieee"
         yield
+    finally:
+        cudnn.benchmark = benchmark
+        for backend, precision in zip(backends, precisions, strict=True):
+            backend.fp32_precision = precision
 
 
 @contextmanager

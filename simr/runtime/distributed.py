@@ -2,6 +2,8 @@
 
 import atexit
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
@@ -16,10 +18,11 @@ def is_main() -> bool:
 
 
 def join(device: torch.device) -> None:
-    """Wait for the other processes, if torchrun started any. The first may still be simulating."""
+    """Connect to the other processes, if torchrun started any."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=timedelta(hours=2))
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        # The others wait this long while the first simulates, scores or draws.
+        dist.init_process_group(backend, timeout=timedelta(hours=6))
         atexit.register(dist.destroy_process_group)
 
 
@@ -36,9 +39,21 @@ def total(value: Tensor) -> Tensor:
 
 
 def wait() -> None:
-    """Return once all processes have come here."""
-    if dist.is_initialized():
-        dist.barrier()
+    """Return once all processes have come here.
+
+    NCCL only queues its work on a GPU, so they meet through a tensor on the CPU.
+    """
+    total(torch.zeros(1))
+
+
+@contextmanager
+def main_first() -> Iterator[None]:
+    """Run a block in the first process, and only then in the others, which find what it wrote."""
+    if not is_main():
+        wait()
+    yield
+    if is_main():
+        wait()
 
 
 def synchronized(module: nn.Module) -> nn.Module:

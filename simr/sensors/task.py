@@ -167,7 +167,7 @@ class Task:
         """Noise-free readings of fields `(..., channels, y, x)`, which may be on another grid."""
         offset, stride, shape = self.sensors.offset, self.sensors.stride, spectral.shape_of(fields)
         if self.sensors.positions:
-            along_y, along_x = _weights(self, shape, fields.dtype, fields.device)
+            along_y, along_x = self.weights(fields)
             with torch.autocast(fields.device.type, enabled=False):
                 return ((fields @ along_x.T) * along_y.T).sum(-2, keepdim=True)
         if self.sensors.rule == "block":
@@ -178,6 +178,10 @@ class Task:
         if shape != self.domain.shape:
             return spectral.resample(fields, self.coarse, origin=(-self.origin[0], -self.origin[1]))
         return fields[..., offset::stride, offset::stride]
+
+    def weights(self, like: Tensor) -> list[Tensor]:
+        """What each row, and each column, of a field such as `like` adds to each point reading."""
+        return _weights(self, spectral.shape_of(like), like.dtype, like.device)
 
     def operator(self, like: Tensor) -> Callable[[Tensor], Tensor]:
         """The map from vorticity modes such as `like` to point readings `(..., channels, n)`."""
@@ -221,7 +225,6 @@ class Task:
 
 @lru_cache(maxsize=16)
 def _weights(task: Task, shape: Shape, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
-    """What each row, and each column, of a field of `shape` adds to each scattered reading."""
     domain = task.domain
     kernel: spectral.Kernel = "fourier" if domain.periodic else "cubic"
     with torch.inference_mode(False):

@@ -5,6 +5,7 @@ This module may not import the simulated data sets or their generator; import-li
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Generator, Tensor
@@ -14,7 +15,15 @@ from simr.errors import SimrError, require
 from simr.flow import Equation
 from simr.models import Model
 from simr.sensors import Task
-from simr.spectral import Shape
+from simr.training.loop import Objective
+
+Kind = Literal["physics-informed", "sensors", "residual-norm", "forecast"]
+#: One step of the solver is stable over this time, and the book finds that one Euler step over it
+#: trains a network as well as a far shorter one.
+SHORT_GAP = 0.05
+#: The second paper's residual covers wavenumbers up to 30. Its α = 1e5 weighs the sensors against
+#: a residual that is 61² times the physical mean square.
+RESIDUAL_LIMIT, SENSOR_WEIGHT = 30, 1e5 / 61**2
 
 
 def _equation(task: Task, modes: Tensor) -> Equation:
@@ -33,80 +42,57 @@ def squared_residual(task: Task, windows: Tensor, gap: float, limit: int) -> Ten
 
 
 @dataclass(frozen=True)
-class _Windows:
+class LabelFree(Objective):
+    """A loss on windows of readings, whose frames are `gap` apart, over modes up to `limit`.
+
+    - "sensors" is `weight` × the mean squared misfit at the sensors: a control with no physics.
+    - "physics-informed" adds the mean squared residual to that (equation 4).
+    - "residual-norm" is the residual's norm, for a model that passes through the readings anyway.
+    - "forecast" is for noisy or distant frames, whose differences are useless (after Page, 2025).
+      The solver advances the first frame's reconstruction. The forecast must match the later
+      readings, whose noise is independent of the first frame's, and with `weight` their
+      reconstructions.
+    """
+
     readings: Tensor
+    kind: Kind
     gap: float
     limit: int
+    weight: float = 0.0
 
     def __len__(self) -> int:
         return len(self.readings)
 
-    def reconstruct(
-        self, model: Model, index: Tensor, shape: Shape | None
-    ) -> tuple[Tensor, Tensor]:
-        """The readings of some windows, and the model's field for each frame."""
+    def typical_readings(self, task: Task) -> Tensor:
+        return self.readings[:, 0]
+
+    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
         readings, task = self.readings[index], model.task
         require(
             readings.shape[2:] == (task.channels, *task.coarse),
             f"a label-free loss takes windows of {task.coarse} readings, not "
             f"{tuple(readings.shape)}",
         )
+        # The published loss reads the network's own grid. The others need only their modes.
+        published = self.kind in ("sensors", "physics-informed")
+        shape = None if published else (2 * self.limit + 2,) * 2
         fields = model(readings.flatten(0, 1), shape, task.sensors.noise * model.scale)
-        return readings, fields.unflatten(0, readings.shape[:2])
+        fields = fields.unflatten(0, readings.shape[:2])
+        if self.kind == "forecast":
+            return self._forecast_error(task, readings, fields) / model.scale
+        if self.kind == "residual-norm":
+            return squared_residual(task, fields, self.gap, self.limit).sqrt().mean()
+        misfit = self.weight * (task.observe(fields) - readings).square().mean()
+        if self.kind == "sensors":
+            return misfit
+        return misfit + squared_residual(task, fields, self.gap, self.limit).mean()
 
-
-@dataclass(frozen=True)
-class SensorMisfit(_Windows):
-    """weight × the mean squared misfit at the sensors. Alone, it is a control with no physics."""
-
-    weight: float
-
-    def misfit(self, task: Task, readings: Tensor, fields: Tensor) -> Tensor:
-        return self.weight * (task.observe(fields) - readings).square().mean()
-
-    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
-        return self.misfit(model.task, *self.reconstruct(model, index, None))
-
-
-@dataclass(frozen=True)
-class PhysicsInformed(SensorMisfit):
-    """The weighted misfit at the sensors + the mean squared residual (equation 4)."""
-
-    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
-        readings, fields = self.reconstruct(model, index, None)
-        misfit = self.misfit(model.task, readings, fields)
-        return misfit + squared_residual(model.task, fields, self.gap, self.limit).mean()
-
-
-@dataclass(frozen=True)
-class ResidualNorm(_Windows):
-    """The residual's norm alone, for a model that passes through the readings by construction."""
-
-    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
-        size = 2 * self.limit + 2
-        _, fields = self.reconstruct(model, index, (size, size))
-        return squared_residual(model.task, fields, self.gap, self.limit).sqrt().mean()
-
-
-@dataclass(frozen=True)
-class Forecast(_Windows):
-    """For noisy readings, whose differences in time are useless (after Page, 2025).
-
-    The solver advances the first frame's reconstruction. The forecast must match the later
-    readings, whose noise is independent of the first frame's, and with `weight` their
-    reconstructions.
-    """
-
-    weight: float
-
-    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
-        task, size = model.task, 2 * self.limit + 2
-        readings, fields = self.reconstruct(model, index, (size, size))
+    def _forecast_error(self, task: Task, readings: Tensor, fields: Tensor) -> Tensor:
         states = [task.vorticity(fields[:, 0], self.limit)]
-        equation, steps = _equation(task, states[0]), max(1, round(self.gap / 0.05))
+        equation, steps = _equation(task, states[0]), max(1, round(self.gap / SHORT_GAP))
         for _ in range(readings.shape[1] - 1):
             states.append(solver.integrate(equation, states[-1], self.gap, steps))
-        forecast = task.fields(torch.stack(states[1:], 1), (size, size))
+        forecast = task.fields(torch.stack(states[1:], 1), spectral.shape_of(fields))
         misfit = (task.observe(forecast) - readings[:, 1:]).square().flatten(1).mean(1)
         mismatch = (forecast - fields[:, 1:]).square().flatten(1).mean(1)
-        return (misfit + self.weight * mismatch).sqrt().mean() / model.scale
+        return (misfit + self.weight * mismatch).sqrt().mean()

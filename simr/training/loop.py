@@ -5,18 +5,24 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 import torch
 from torch import Generator, Tensor, nn
+from tqdm import tqdm
 
 from simr.errors import require
 from simr.models import Model
 from simr.runtime import devices, distributed, storage
+from simr.sensors import Task
 from simr.training.muon import Muon
 
 Record = dict[str, float]
+#: A checkpoint is due after this many seconds, or after this many times as long as the last one
+#: took to write, whichever is later. So a large model spends a twentieth of its time on them.
+_CHECKPOINT_SECONDS, _CHECKPOINT_RATIO = 60, 20
 
 
 @dataclass(frozen=True)
@@ -52,18 +58,28 @@ class Recipe:
         return self.rate * min((step + 1) / (0.03 * total + 1), 1) * (1 - step / total)
 
 
-def progress_line(record: Record, recipe: Recipe) -> str:
-    """An epoch's record in words."""
-    losses = f"training loss {record['train']:.4g}, validation {record['validation']:.4g}"
-    return f"epoch {record['epoch']} of {recipe.epochs}: {losses}"
-
-
-class Objective(Protocol):
+class Objective:
     """Examples and their loss. A loss draws whatever is random from the generator it is given."""
 
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        raise NotImplementedError
 
-    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor: ...
+    def loss(self, model: Model, index: Tensor, generator: Generator) -> Tensor:
+        """The mean loss of the examples `index`."""
+        raise NotImplementedError
+
+    def typical_readings(self, task: Task) -> Tensor:
+        """Readings that show the examples' statistics."""
+        raise NotImplementedError
+
+    def teach(self, model: Model) -> None:
+        """Let the model learn what it can from these examples in closed form."""
+
+    def tune(self, model: Model) -> None:
+        """Let the model choose its settings on these examples."""
+
+    def calibrate(self, model: Model) -> None:
+        """Let the model fit its error bars to these examples."""
 
 
 def _optimizers(model: Model, recipe: Recipe) -> list[torch.optim.Optimizer]:
@@ -105,7 +121,7 @@ class _Loss(nn.Module):
 
 
 class State:
-    """All that a run needs in order to go on exactly where it was killed."""
+    """All that a run needs in order to go on where it was killed: on a CPU, to the last bit."""
 
     def __init__(self, model: Model, objective: Objective, recipe: Recipe) -> None:
         self.model, self.examples, self.recipe = model, len(objective), recipe
@@ -116,7 +132,8 @@ class State:
 
     def save(self, path: Path) -> None:
         arrays = {f"model/{name}": value for name, value in self.model.state_dict().items()}
-        arrays |= {f"best/{name}": value for name, value in self.best.items()}
+        if min(self.history, key=itemgetter("validation")) is not self.history[-1]:
+            arrays |= {f"best/{name}": value for name, value in self.best.items()}
         for number, optimizer in enumerate(self.optimizers):
             for index, slots in optimizer.state_dict()["state"].items():
                 arrays |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
@@ -130,7 +147,7 @@ class State:
             info["recipe"] == asdict(self.recipe), f"{path} is from another recipe; move it away"
         )
         part = partial(storage.section, arrays)
-        self.history, self.best = info["history"], part("best")
+        self.history, self.best = info["history"], part("best") or part("model")
         self.model.load_state_dict(part("model"))
         for number, optimizer in enumerate(self.optimizers):
             indices = {int(name.split("/")[0]) for name in part(str(number))}
@@ -169,7 +186,9 @@ class State:
         rank, processes = distributed.place()
         if rank:  # All agree on the order, but each draws its own noise and symmetries.
             generator.manual_seed(generator.initial_seed() + rank * 1_000_000_007)
-        for step, batch in enumerate(order[:needed].split(recipe.batch), epoch * recipe.steps):
+        batches = order[:needed].split(recipe.batch)
+        shown = tqdm(batches, unit="step", delay=2, leave=False, disable=bool(rank) or None)
+        for step, batch in enumerate(shown, epoch * recipe.steps):
             total += self.step(batch, generator, recipe.rate_at(step))
         return distributed.total(total).item() / (recipe.steps * processes)
 
@@ -184,10 +203,9 @@ def train(
 ) -> Iterator[Record]:
     """Train, yielding one record an epoch, and end with the weights of least validation loss.
 
-    A run resumes from `checkpoint` if that exists, and yields its earlier epochs first. It is
-    written after each epoch once a minute has passed, and at the end. What `monitor` returns is
-    added to the record, and has no effect on the run. Under torchrun, the processes share each
-    batch, and the first alone writes.
+    A run resumes from `checkpoint` if that exists, and yields its earlier epochs first. What
+    `monitor` returns is added to the record, and has no effect on the run. Under torchrun, the
+    processes share each batch, and the first alone writes.
     """
     require(len(training) and len(validation), "training and validation each need an example")
     distributed.join(model.scale.device)
@@ -201,7 +219,7 @@ def train(
     resumed = distributed.total(model.scale.new_tensor(len(state.history)))
     require(resumed == processes * len(state.history), f"not all processes can read {checkpoint}")
     yield from list(state.history)
-    saved = -math.inf
+    due = -math.inf
     while len(state.history) < recipe.epochs:
         wall, cpu = time.perf_counter(), time.process_time()
         with devices.true_float32(), devices.reused_memory():
@@ -217,10 +235,10 @@ def train(
             state.best = {name: value.clone() for name, value in model.state_dict().items()}
         record |= {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
         state.history.append(record)
-        due = time.perf_counter() - saved > 60 or record["epoch"] == recipe.epochs
-        if checkpoint and due and distributed.is_main():
+        if checkpoint and distributed.is_main() and (start := time.perf_counter()) >= due:
             state.save(checkpoint)
-            saved = time.perf_counter()
+            took = time.perf_counter() - start
+            due = start + max(_CHECKPOINT_SECONDS, _CHECKPOINT_RATIO * took)
         yield record
     model.load_state_dict(state.best)
     model.eval()

@@ -1,0 +1,1 @@
+"""The parts of `simr train`: the data, its task, the models to start from, and the contest."""

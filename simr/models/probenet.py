@@ -1,0 +1,187 @@
+"""This project's network for any layout and number of sensors."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from simr.models.base import Example
+from simr.models.kriging import Conditioned, Kriged
+from simr.models.sensornet import Block, reverse
+from simr.sensors import Task
+from simr.sensors.kriging import gap_patterns
+
+#: The rms error, relative to the field's, that the later kriging steps expect to remove.
+_REMAINING = 0.3
+#: Features of a round: the field, its large scales, the last kriging step, and how well the
+#: sensors see each point.
+_FEATURES = 4
+_HINTS = 7
+
+
+class _Round(nn.Module):
+    """Blocks that update a hidden state on a grid of patches, and a correction from that state."""
+
+    def __init__(self, values: int, width: int, blocks: int, periodic: bool) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(_FEATURES * values + 3, width, 1)
+        self.blocks = nn.Sequential(*(Block(width, periodic) for _ in range(blocks)))
+        self.head = nn.Conv2d(width, values, 1, bias=False)
+        self.trust = nn.Parameter(torch.zeros(()))
+        nn.init.zeros_(self.head.weight)
+
+
+class ProbeNet(Kriged):
+    """Kriging, improved in rounds by a convolutional network.
+
+    Each round corrects the field, and then takes a kriging step back towards the readings. The
+    network sees fields alone, never the sensors' list, so one model serves any layout. Untrained,
+    it is kriging: with a stationary covariance on a periodic domain, and otherwise with the POD's.
+    In evaluation mode, a known flow's vorticity is averaged over eight symmetric views.
+
+    Args:
+        task: The grid, and the sensors that the model takes until it is moved with `at`.
+        width: The channels of the hidden state.
+        rounds: The number of corrections.
+        blocks: The gated convolutions in each round.
+        patch: The network works on a grid this many times as coarse as the field's.
+        size: The number of points along x on which a periodic field is estimated. By default it
+            has 16 points for each of the task's sensors, and at least 48².
+        rank: The number of POD modes, on an open domain.
+    """
+
+    orders: Tensor
+    forcing: Tensor
+    doubt: Tensor
+
+    def __init__(
+        self,
+        task: Task,
+        width: int = 64,
+        rounds: int = 4,
+        blocks: int = 2,
+        patch: int = 4,
+        size: int | None = None,
+        rank: int = 512,
+    ) -> None:
+        (rows, columns), periodic = task.domain.shape, task.domain.periodic
+        if periodic and not size:
+            enough = max(48, 4 * math.sqrt(math.prod(task.coarse) * columns / rows))
+            size = patch * math.ceil(min(columns, enough) / patch)
+        super().__init__(task, periodic, rank, size)
+        self.noise_range = (task.sensors.noise, task.sensors.noise)
+        self.patch, values = patch, task.channels * patch**2
+        self.rounds = nn.ModuleList(_Round(values, width, blocks, periodic) for _ in range(rounds))
+        y = torch.arange(0, self.grid[0], patch) * 2 * math.pi / self.grid[0] + task.domain.start[0]
+        phase = (task.flow.wavenumber if task.flow else 0) * y[:, None]
+        self.register_buffer("forcing", torch.stack([phase.cos(), phase.sin()]), persistent=False)
+        self.register_buffer("orders", self._views(), persistent=False)
+        self.register_buffer("doubt", torch.zeros(_HINTS))
+
+    def _views(self) -> Tensor:
+        """Symmetries of the flow, as orders of the grid's points. Every second changes the sign."""
+        flow, points = self.task.flow, torch.arange(math.prod(self.grid)).view(self.grid)
+        known = flow and self.task.channels == 1 and not self.task.domain.start[0]
+        if not flow or not known or self.grid[0] % (2 * flow.wavenumber):
+            return points.view(1, -1)
+        glided = reverse(points, -1).roll(self.grid[0] // (2 * flow.wavenumber), -2)
+        views = torch.stack([points, glided])
+        views = torch.cat([views, reverse(reverse(views, -1), -2)])
+        return torch.cat([views, views.roll(self.patch // 2, -1)]).flatten(1)
+
+    def _factor(self, design: Tensor, present: Tensor) -> Sequence[Conditioned]:
+        rough = self.prior.roughness()
+        rough = rough * _REMAINING * design.norm() / (design * rough).norm().clamp(min=1e-12)
+        return [Conditioned(self.prior, self.task, design, present, f) for f in (1.0, rough)]
+
+    def _patches(self, fields: Tensor) -> Tensor:
+        rows, columns = (-size % self.patch for size in self.grid)
+        patches = F.pixel_unshuffle(F.pad(fields, (0, columns, 0, rows)), self.patch)
+        return patches.contiguous(memory_format=torch.channels_last)
+
+    def _improve(
+        self, view: int, field: Tensor, prior: Conditioned, readings: Tensor, noise: Tensor
+    ) -> Tensor:
+        """All rounds, with the network looking at one symmetric view of the fields."""
+        order, sign = self.orders[view], (-1) ** view
+
+        def moved(fields: Tensor, order: Tensor) -> Tensor:
+            return fields.flatten(2)[..., order].unflatten(2, self.grid) if view else fields
+
+        seen = prior.explained / prior.explained.amax().clamp(min=1e-12)
+        step, hidden = field - self.prior.centre, field.new_zeros(())
+        for layers in self.rounds:
+            assert isinstance(layers, _Round)
+            smooth = self.prior.synthesize(self.prior.analyse(field - self.prior.centre))
+            smooth = smooth * torch.rsqrt(smooth.square().mean((1, 2, 3), keepdim=True) + 1e-6)
+            signed = sign * torch.cat([field, smooth, step / _REMAINING], 1)
+            inputs = self._patches(moved(torch.cat([signed, seen.expand_as(field)], 1), order))
+            context = torch.cat(
+                [
+                    self.forcing.expand(len(field), -1, -1, 1),
+                    10 * noise.expand(-1, -1, inputs.shape[2], 1),
+                ],
+                1,
+            )
+            inputs = torch.cat([inputs, context.expand(-1, -1, -1, inputs.shape[3])], 1)
+            hidden = layers.blocks(hidden + layers.stem(inputs))
+            with torch.autocast(field.device.type, enabled=False):
+                change = F.pixel_shuffle(layers.head(hidden.to(field.dtype)), self.patch)
+                change = change[..., : self.grid[0], : self.grid[1]]
+                field = field + sign * moved(change, order.argsort())
+                step = prior.step(field, readings, noise)
+                field = field + 3 * layers.trust * step
+        return field
+
+    def _hinted(
+        self, priors: Sequence[Conditioned], readings: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The field, and logarithms that hint at its error, `(batch, channels, y, x, hint)`.
+
+        They are the local and the overall size of the network's correction, of the misfit that
+        remains, and of the disagreement between the views.
+        """
+        with torch.autocast(readings.device.type, enabled=False):
+            start = super()._estimate(priors, readings, noise)[0]
+        count = 1 if self.training else len(self.orders)
+        views = torch.stack(
+            [self._improve(v, start, priors[1], readings, noise) for v in range(count)]
+        )
+        field = views.mean(0)
+        if self.training:
+            return field, field.new_zeros(_HINTS)
+        squares = [
+            (field - start) ** 2,
+            priors[1].step(field, readings, noise) ** 2,
+            views.var(0, correction=0),
+        ]
+        local = [F.avg_pool2d(s, 5, 1, 2, count_include_pad=False) for s in squares]
+        overall = [s.mean((1, 2, 3), keepdim=True).expand_as(s) for s in squares]
+        hints = (torch.stack([*local, *overall], -1) + 1e-6).log() / 2
+        return field, F.pad(hints, (0, 1), value=1.0)
+
+    def _estimate(
+        self, priors: Sequence[Conditioned], readings: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        field, hints = self._hinted(priors, readings, noise)
+        return field, self.calibration * (hints * self.doubt).sum(-1).exp()
+
+    def calibrate(self, examples: Sequence[Example]) -> None:
+        """Regress the logarithm of the error, over kriging's, on the hints. Then scale it."""
+        generator, rows = torch.Generator(self.scale.device).manual_seed(0), []
+        for model, truth, readings, noise in examples:
+            assert isinstance(model, ProbeNet)
+            readings, noise = self.normalized(readings, noise)
+            for some, present in gap_patterns(readings.flatten(1)):
+                priors, sigma = model._priors(present), self._sigma(noise[some])
+                field, hints = model._hinted(priors, readings[some], sigma)
+                drawn = torch.stack([priors[1].error(sigma, generator) for _ in range(8)])
+                expected = drawn.square().mean(0) + self.prior.rest
+                excess = ((field - self._own(truth[some])) ** 2 / expected).log() / 2
+                rows.append(torch.cat([hints, excess[..., None]], -1).flatten(0, -2))
+        table = torch.cat(rows).double()
+        hints, excess = table[table.isfinite().all(1)].split(_HINTS, 1)
+        self.doubt.copy_((torch.linalg.pinv(hints.T @ hints, 1e-9) @ hints.T @ excess)[:, 0])
+        super().calibrate(examples)
