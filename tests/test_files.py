@@ -182,3 +182,113 @@ def test_what_is_written_in_pieces_reads_back(name, tmp_path):
     with pytest.raises(KeyError), writing(output):
         raise KeyError
     assert (tmp_path / name).read_bytes() == before and len(list(tmp_path.iterdir())) == 1
+
+
+def test_masked_filled_and_packed_values(tmp_path):
+    counts = np.arange(12, dtype="i2").reshape(3, 4)
+    expected = np.where(counts == 5, np.nan, 0.5 * counts + 10)
+    cf = {"scale_factor": 0.5, "add_offset": 10.0, "_FillValue": np.int16(5)}
+    with h5py.File(tmp_path / "packed.h5", "w") as file:
+        file.create_dataset("w", data=counts).attrs.update(cf)
+    xr.Dataset({"w": (("y", "x"), counts, cf)}).to_netcdf(tmp_path / "packed.nc")
+    with scipy.io.netcdf_file(tmp_path / "unwritten.nc", "w") as file:
+        file.createDimension("y", 3), file.createDimension("x", 4)
+        file.createVariable("w", "f", ("y", "x"))[:] = np.nan_to_num(expected, nan=9.96920997e36)
+    wild = np.nan_to_num(expected, nan=99)
+    xr.Dataset({"w": (("y", "x"), wild, {"valid_range": [0, 50]})}).to_netcdf(tmp_path / "range.nc")
+    xr.Dataset({"w": (("y", "x"), wild), "mask": (("x", "y"), counts.T == 5)}).to_netcdf(
+        tmp_path / "mask.nc"
+    )
+    np.savez(tmp_path / "mask.npz", data=wild, mask=counts == 5)
+    for source in (*tmp_path.iterdir(), np.ma.masked_greater(wild, 50)):
+        assert np.array_equal(open_fields(source).read(gaps=True)[0, 0], expected, True), source
+
+
+def test_dates_become_seconds(tmp_path):
+    dates = np.datetime64("2020-01-01", "ns") + np.arange(4) * np.timedelta64(250, "ms")
+    data = xr.DataArray(FIELDS[0], {"time": dates, "y": Y, "x": X}, name="w")
+    data.to_netcdf(tmp_path / "all.nc")
+    for number in range(4):
+        data[number : number + 1].to_netcdf(tmp_path / f"frame{number}.nc")
+    for source in (data, tmp_path / "all.nc", str(tmp_path / "frame*.nc")):
+        assert np.allclose(open_fields(source).labels["time"], [0, 0.25, 0.5, 0.75])
+        assert np.array_equal(read(source), FIELDS[0])
+
+
+@pytest.mark.parametrize("z", [Y, Y**2])
+def test_dedalus_scales_are_coordinates(z, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        task = file.create_dataset("tasks/u", data=np.stack([U[0], V[0]], 1).swapaxes(2, 3))
+        scales = {0: ("t", "sim_time", np.arange(4) / 4), 2: ("x", "x_hash_1", X)}
+        for axis, (label, name, values) in (scales | {3: ("z", "z_hash_2", z)}).items():
+            file[f"scales/{name}"] = values
+            file[f"scales/{name}"].make_scale(label)
+            task.dims[axis].label = label
+            task.dims[axis].attach_scale(file[f"scales/{name}"])
+    if z is not Y:
+        with pytest.raises(SimrError, match=r"the z coordinate.*not evenly spaced"):
+            open_fields(tmp_path / "a.h5")
+        return
+    file = open_fields(tmp_path / "a.h5")
+    assert file.grid == Grid((0, 1), (0.5, 0.25)) and file.times.tolist() == [0, 0.25, 0.5, 0.75]
+    assert np.array_equal(file.read(), np.stack([U[0], V[0]], 1))
+
+
+def test_channels_get_a_question_and_can_be_picked(tmp_path):
+    fields = FIELDS.swapaxes(0, 1)
+    hdf5(tmp_path / "a.h5", {"fields": fields})
+    with pytest.raises(SimrError, match="fields:0,fields:1"):
+        read(tmp_path / "a.h5")
+    assert np.array_equal(read(tmp_path / "a.h5", variable="fields:0,fields:1"), fields[:, :2])
+    picked = read(tmp_path / "a.h5", variable="fields:2", axes="sample,component,x,y")
+    assert np.array_equal(picked, fields[:, 2].swapaxes(1, 2))
+    with pytest.raises(SimrError, match="3 component"):
+        read(tmp_path / "a.h5", variable="fields:3")
+
+
+def test_matlabs_time_last_gets_a_question_unless_coordinates_answer_it(tmp_path):
+    last = {"u": U[0].transpose(1, 2, 0), "v": V[0].transpose(1, 2, 0)}
+    scipy.io.savemat(tmp_path / "a.mat", last)
+    with pytest.raises(SimrError, match="ambiguous"):
+        read(tmp_path / "a.mat")
+    scipy.io.savemat(tmp_path / "a.mat", last | {"x": X, "y": Y, "t": np.arange(4) / 2})
+    assert np.array_equal(read(tmp_path / "a.mat"), np.stack([U[0], V[0]], 1))
+    assert open_fields(tmp_path / "a.mat").times.tolist() == [0, 0.5, 1, 1.5]
+
+
+@pytest.mark.parametrize("version", [5, 7.3])
+def test_pivlabs_cells_are_snapshots(version, tmp_path):
+    x, y = np.meshgrid(X, Y)
+    frames = {"x": [x] * 4, "y": [y] * 4, "u_original": U[0], "v_original": V[0]}
+    frames["typevector_original"] = (U[0] < 1).astype(float)
+    if version == 5:
+        cells = {name: np.fromiter(arrays, object)[:, None] for name, arrays in frames.items()}
+        scipy.io.savemat(tmp_path / "a.mat", cells)
+    else:
+        with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+            for name, arrays in frames.items():
+                made = [
+                    file.create_dataset(f"#refs#/{name}{n}", data=a.T) for n, a in enumerate(arrays)
+                ]
+                file.create_dataset(name, data=[[d.ref for d in made]], dtype=h5py.ref_dtype)
+    file = open_fields(tmp_path / "a.mat")
+    expected = np.stack([np.where(U[0] < 1, part[0], np.nan) for part in (U, V)], 1)
+    assert np.array_equal(file.read(gaps=True), expected, True) and file.grid.spacing == (0.5, 0.25)
+
+
+def test_numbered_groups_are_samples(tmp_path):
+    arrays = {
+        f"{n}/data": f.swapaxes(1, 2)[..., None] for n, f in zip((1, 2, 10), FIELDS, strict=True)
+    }
+    grid = {f"{n}/grid/{a}": v for n in (1, 2, 10) for a, v in (("x", X), ("y", Y))}
+    hdf5(tmp_path / "a.h5", arrays | grid)
+    assert np.array_equal(read(tmp_path / "a.h5", axes="sample,time,x,y,component"), FIELDS)
+    one = read(tmp_path / "a.h5", variable="10/data", axes="time,x,y,component")
+    assert np.array_equal(one, FIELDS[2])
+
+
+def test_a_turned_mesh_is_refused(tmp_path):
+    x, y = np.meshgrid(X, Y)
+    np.savez(tmp_path / "a.npz", x=x + y, y=y - x, u=U[0, 0], v=V[0, 0])
+    with pytest.raises(SimrError, match="curved or turned"):
+        read(tmp_path / "a.npz")

@@ -13,12 +13,16 @@ from simr.files.text import Table, read_lines, read_table
 from simr.files.variable import Variable, Variables, is_even
 
 Columns = dict[str, np.ndarray]
-_VARIABLES = re.compile(
-    r"(?:^|\s)\W*variables\s*=((?:(?!\b(?:zone|datasetauxdata)\b)(?:\"[^\"]*\"|[^\"]))*)", re.I
-)
+#: Tecplot's list of names, which runs over any number of lines up to the next keyword.
+_VARIABLES = re.compile(r'\bvariables\s*=((?:(?!\b(?:zone|datasetaux))(?:"[^"]*"|[^"]))*)', re.I)
 _NUMERIC = re.compile(r'[\s"]*[-+−]?[.,]?\d')
 #: Positions that differ by less than this share of the grid's spacing are one line of it.
 _JITTER = 0.01
+
+
+def _data_start(lines: list[str]) -> int:
+    """The first line that starts with a number."""
+    return next((n for n, line in enumerate(lines) if _NUMERIC.match(line)), len(lines))
 
 
 def _named(path: Path, table: Table) -> Columns:
@@ -31,9 +35,8 @@ def _named(path: Path, table: Table) -> Columns:
 
 def _zone(path: Path, lines: list[str], skipped: int, names: list[str]) -> Columns:
     """One zone of a Tecplot file, with its time as a column."""
-    start = next((n for n, line in enumerate(lines) if _NUMERIC.match(line)), len(lines))
-    head = re.sub(r'"[^"]*[^"\d.][^"]*"(?=[\s,]|$)', "_", " ".join(lines[:start])).upper()
-    head = head.replace('"', "").partition("ZONE")[2]
+    start = _data_start(lines)
+    head = re.sub(r'"[^"]*"', "_", " ".join(lines[:start])).upper().partition("ZONE")[2]
     for feature in re.findall(r"CELLCENTERED|VARSHARELIST|PASSIVEVARLIST|\bD\s*=\s*\(", head):
         raise SimrError(f"{path} uses Tecplot's {feature}; export all variables at the nodes")
     stated = dict(re.findall(r"(\w+)\s*=\s*([\w.+-]+)", head))
@@ -58,7 +61,8 @@ def _tecplot(path: Path, lines: list[str], listed: str) -> Columns:
     """Zones at the same points are snapshots, and others are parts of one."""
     listed = re.sub(r"\s+(?=[\[(])", " " if '"' in listed else "", listed)
     names = re.findall(r'"([^"]*)"' if '"' in listed else r"([^\s,;']+)", listed)
-    several = "\n".join(lines).upper().count("ZONE") > 1
+    body = "".join(lines[_data_start(lines) :])
+    several = "Z" in body or "z" in body  # Far quicker than to search each line.
     starts = [n for n, line in enumerate(lines * several) if re.match(r"\s*zone\b", line, re.I)]
     bounds = zip([0, *starts[1:]], [*starts[1:], None], strict=True)
     zones = [_zone(path, lines[start:stop], start, names) for start, stop in bounds]
@@ -107,7 +111,7 @@ def _places(x_bytes: bytes, y_bytes: bytes) -> tuple[Variables, dict[str, int], 
     if (along_x := _lines(x)) and (along_y := _lines(y)):
         (xs, column), (ys, row) = along_x, along_y
         index = row * len(xs) + column
-        if len(xs) * len(ys) <= 2 * len(np.unique(index)):  # The points are most of the grid.
+        if len(xs) * len(ys) < 2 * len(np.unique(index)):  # The points are most of the grid.
             ticks = {"y": Variable.of(ys, ("y",)), "x": Variable.of(xs, ("x",))}
             return ticks, {"y": len(ys), "x": len(xs)}, index
     points, index = np.unique(x + 1j * y, return_inverse=True)
@@ -117,7 +121,7 @@ def _places(x_bytes: bytes, y_bytes: bytes) -> tuple[Variables, dict[str, int], 
 
 def _placed(path: Path, columns: Columns) -> Variables:
     """Put each row in its place. Places that no row fills are NaN."""
-    keys = {meaning(name): name for name in columns}
+    keys = {meaning(name): name for name in sorted(columns, key=lambda n: "time" in n.lower())}
     for axis in "xy":
         require(
             axis in keys or {"x", "y", "z"} - keys.keys() == {axis},
@@ -135,7 +139,9 @@ def _placed(path: Path, columns: Columns) -> Variables:
         spans = {key: np.ptp(where[key]) if key in where else -1 for key in "zyx"}
         plane = {"z": "xy", "y": "xz", "x": "zy"}[min(spans, key=spans.__getitem__)]
     found, sizes, index = _places(*(where[key].astype(float).tobytes() for key in plane))
-    for key in where.keys() & {"time", "zone"}:
+    if keys.get("time") == "T" and ("zone" in where or np.bincount(index).max() == 1):
+        columns["T"] = where.pop("time")  # With each point listed once, it is a temperature.
+    for key in sorted(where.keys() & {"time", "zone"}):
         ticks, number = np.unique(where[key], return_inverse=True)
         index = number * math.prod(sizes.values()) + index
         found, sizes = found | {key: Variable.of(ticks, (key,))}, {key: len(ticks)} | sizes
@@ -157,10 +163,14 @@ def _placed(path: Path, columns: Columns) -> Variables:
 
 def _unnamed(path: Path, columns: list[np.ndarray], davis: bool) -> Columns | None:
     """Columns without a header: x, y and a scalar, or x, y, u, v and extras."""
-    if not 3 <= len(columns) < len(columns[0]) or not np.isfinite(columns[:2]).all():
+    if not 3 <= len(columns) < len(columns[0]):
         return None
-    if "sensor" in _places(columns[0].tobytes(), columns[1].tobytes())[1]:
-        return None
+    placed = np.isfinite(columns[0]) & np.isfinite(columns[1])
+    x, y = columns[0][placed], columns[1][placed]
+    if len(x) < 4 or "sensor" in _places(x.tobytes(), y.tobytes())[1]:
+        counts = len(np.unique(x)), len(np.unique(y))
+        if min(counts) < 3 or math.prod(counts) != len(x):  # Nor is it a stretched grid.
+            return None
     if len(columns) == 3:
         return dict(zip(("x", "y", "value"), columns, strict=True))
     if len(columns) > 4 and np.ptp(columns[2]) == 0 < np.ptp(columns[3]):
@@ -193,8 +203,7 @@ def _is_numbered(names: list[str]) -> bool:
 def read_text(path: Path) -> Variables:
     """A grid of numbers becomes `array`; columns become variables with named axes."""
     lines = read_lines(path)
-    start = next((n for n, line in enumerate(lines) if _NUMERIC.match(line)), 0)
-    head = "\n".join(lines[: min(start, 10_000)])
+    head = "\n".join(lines[: _data_start(lines)])
     davis = bool(re.search(r'#\s*DaVis|ZONE T="Frame|Velocity u \[', head))
     if listed := _VARIABLES.search(head):
         columns = _tecplot(path, lines, listed[1])

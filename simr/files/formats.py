@@ -5,7 +5,7 @@ import math
 import pickle
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -67,36 +67,44 @@ def _npz(path: Path) -> Variables:
         return {name: Variable.of(arrays[name]) for name in arrays}
 
 
-def _decoded(name: str, raw: Variable) -> Variable:
-    """Apply the CF conventions: missing values become NaN, and packed values are unpacked.
+def _decoded(name: str, raw: Variable, stated: Mapping[Any, Any]) -> Variable:
+    """Apply the CF attributes `stated`: missing values become NaN, and packed ones are unpacked.
 
     Times with units become seconds, and the attribute `epoch` says when they start.
     """
-    attrs = {k: v.decode() if isinstance(v, bytes) else v for k, v in raw.attrs.items()}
     if raw.dtype.kind not in "fiu":
         return raw
-    fills = [attrs.get("_FillValue", _DEFAULT_FILL.get(raw.dtype.str[1:], []))]
-    fills.append(attrs.get("missing_value", []))
-    missing = np.concatenate([np.ravel(fill) for fill in fills]).astype(raw.dtype)
-    bounds = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
-    low, high = attrs.get("valid_range", bounds)
-    scale, shift = attrs.get("scale_factor", 1), attrs.get("add_offset", 0)
-    dtype = np.result_type(raw.dtype, np.float32)
-    unit, _, epoch = str(attrs.get("units")).partition(" since ")
-    if (epoch or meaning(name) == "time") and {unit, unit[:-1]} & _SECONDS.keys():
+    stated = {
+        k: v.decode(errors="replace") if isinstance(v, bytes) else v for k, v in stated.items()
+    }
+    fill = stated.get("_FillValue", _DEFAULT_FILL.get(raw.dtype.str[1:], []))
+    missing = np.append(fill, stated.get("missing_value", [])).astype(float)
+    missing = missing[~np.isnan(missing)].astype(raw.dtype)
+    bounds = stated.get("valid_min", -np.inf), stated.get("valid_max", np.inf)
+    low, high = stated.get("valid_range", bounds)
+    # The limits of packed values should be packed too, and some programs give them unpacked.
+    packed = any(isinstance(limit, int | np.integer) for limit in (low, high))
+    scale, shift = stated.get("scale_factor", 1), stated.get("add_offset", 0)
+    dtype, attrs = np.result_type(raw.dtype, np.float32), raw.attrs
+    unit, _, epoch = str(stated.get("units")).partition(" since ")
+    seconds = _SECONDS.get(unit) or _SECONDS.get(unit.removesuffix("s"))
+    if seconds and (epoch or meaning(name) == "time"):
         import pandas
 
         start = pandas.to_datetime(epoch, errors="coerce", utc=True)
-        attrs["epoch"] = None if pandas.isna(start) else start.timestamp()
-        scale, dtype = scale * (_SECONDS.get(unit) or _SECONDS[unit[:-1]]), np.dtype(float)
+        attrs = attrs | {"epoch": None if pandas.isna(start) else start.timestamp()}
+        scale, dtype = scale * seconds, np.dtype(float)
 
     def read(index: Index) -> np.ndarray:
-        values = raw.read(index)
-        bad = np.isin(values, missing)
-        if attrs.get("_Unsigned") == "true":
-            values = values.astype(f"u{values.itemsize}")
-        bad |= (values < low) | (values > high)
-        return np.where(bad, np.nan, values.astype(dtype) * scale + shift)
+        stored = raw.read(index)
+        bad = np.isin(stored, missing)
+        if stated.get("_Unsigned") == "true":
+            stored = stored.astype(f"u{stored.itemsize}")
+        values = stored if (scale, shift) == (1, 0) else stored.astype(dtype) * scale + shift
+        if (low, high) != (-np.inf, np.inf):
+            limited = stored if packed else values
+            bad |= (limited < low) | (limited > high)
+        return np.where(bad, np.nan, values) if bad.any() else values
 
     return replace(raw, dtype=dtype, read=read, attrs=attrs)
 
@@ -108,8 +116,9 @@ def _labelled(data: Any) -> Variables:
     found = {}
     for name, v in data.variables.items():
         v = encode_cf_variable(v) if v.dtype.kind in "mM" else v
-        raw = Variable.of(v, tuple(map(str, v.dims)), data.attrs | v.attrs)
-        found[str(name)] = _decoded(str(name), raw)
+        attrs = {"simr": "simr" in data.attrs, "offset": v.attrs.get("offset", 0)}
+        raw = Variable.of(v, tuple(map(str, v.dims)), attrs)
+        found[str(name)] = _decoded(str(name), raw, v.attrs)
     return found
 
 
@@ -128,17 +137,16 @@ def _hdf5(path: Path) -> Variables:
         if not isinstance(item, h5py.Dataset) or item.shape is None:
             return
         if item.dtype == h5py.ref_dtype:  # A MATLAB cell array.
-            found.update(_cells(name, [_transposed(Variable.of(file[r])) for r in item[()].flat]))
-        elif "not a netCDF variable" not in str(item.attrs.get("NAME")):
+            cells = [file[reference] for reference in np.ravel(item[()]) if reference]
+            if all(isinstance(cell, h5py.Dataset) for cell in cells):
+                found.update(_cells(name, [_transposed(Variable.of(cell)) for cell in cells]))
+        elif item.dtype.kind in "fiucb" and "not a netCDF" not in str(item.attrs.get("NAME")):
             scales = [d[0].name[1:] if len(d) else "" for d in item.dims]
             labels = [d.label or s.split("/")[-1] for d, s in zip(item.dims, scales, strict=True)]
             dims = tuple(label or f"axis{n}" for n, label in enumerate(labels))
-            attrs = {key: item.attrs[key] for key in item.attrs if not key.endswith("_LIST")}
-            attrs |= {"hdf5": True, "scales": dict(zip(dims, scales, strict=True))}
-            attrs = (
-                {"missing_value": item.fillvalue or []} | attrs if item.dtype.kind != "V" else {}
-            )
-            found[name] = _decoded(name, Variable.of(item, dims if any(labels) else None, attrs))
+            attrs = {"hdf5": True, "scales": dict(zip(dims, scales, strict=True))}
+            raw = Variable.of(item, dims if any(labels) else None, attrs)
+            found[name] = _decoded(name, raw, {"missing_value": item.fillvalue or [], **item.attrs})
 
     file.visititems(visit)
     return found
@@ -180,6 +188,8 @@ def _matlab(path: Path) -> Variables:
     _check_size(path, sum(4 * math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
     arrays = {k: v for k, v in scipy.io.loadmat(path).items() if isinstance(v, np.ndarray)}
     axes = tuple(arrays.pop("simr_axes").item().split(",")) if "simr_axes" in arrays else ()
+    if len(axes) == 1:  # MATLAB has no vectors.
+        arrays = {name: array.ravel() for name, array in arrays.items()}
     found = {key: v for name, a in arrays.items() for key, v in _unpacked(name, a).items()}
     return found | {
         name: replace(v, dims=axes, attrs={"simr": True})

@@ -88,7 +88,7 @@ def coordinates(variables: Variables, chosen: list[str]) -> dict[str, Coordinate
     """x, y and time, where the file has them. Of several, the nearest to the field's group."""
     names = [n for n in variables if meaning(n) in (*SPACE, "time") and n not in chosen]
     groups = {group for name in chosen for group in name.split("/")[:-1]}
-    names.sort(key=lambda name: len({*name.split("/")} & groups))
+    names.sort(key=lambda name: (len({*name.split("/")} & groups), -len(variables[name].shape)))
     nearest = {meaning(name): name for name in names}
     found = {axis: _coordinate(name, variables[name]) for axis, name in nearest.items()}
     require(

@@ -38,7 +38,8 @@ def joined(variables: Variables, chosen: list[str], flagged: bool) -> Variable:
         values = np.stack([variables[name].read(index) for name in chosen], -1, dtype=float)
         for name, places in flags_of(variables, chosen).items() if flagged else ():
             flag = variables[name].read(tuple(index[place] for place in places))
-            np.moveaxis(values, places, range(len(places)))[REJECTS[meaning(name)](flag)] = np.nan
+            rest = (axis for axis in range(values.ndim) if axis not in places)
+            values.transpose(*places, *rest)[REJECTS[meaning(name)](flag).nonzero()] = np.nan
         return values
 
     return replace(variables[chosen[0]], read=read)

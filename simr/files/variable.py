@@ -11,7 +11,12 @@ Index = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Variable:
-    """`dims` are the axis names, where the format has them. `read` takes one entry an axis."""
+    """`dims` are the axis names, where the format has them. `read` takes one slice an axis.
+
+    `attrs` are a reader's notes: `hdf5` or `matlab` for formats with habits of their own, `simr` if
+    simr wrote it, `stacked` if the first axis counts files, groups or cells, the `scales` of its
+    axes, the `plane` of a slice, a staggered grid's `offset`, and the `epoch` of its times.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype

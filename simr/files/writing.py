@@ -39,7 +39,7 @@ def _is_own(path: Path) -> bool:
         except SimrError:
             return False
         fields = [v for name, v in variables.items() if name not in ("time", "y", "x")]
-        return len(fields) == 1 and "simr" in fields[0].attrs
+        return len(fields) == 1 and fields[0].attrs.get("simr", False)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if path.suffix.lower() == ".npy":
             return content[: len(_NPY_START)] == _NPY_START
