@@ -2,20 +2,28 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Generator, Tensor
 
 from simr import spectral
 from simr.errors import require
+from simr.spectral import Array
 
 
 @dataclass(frozen=True)
 class Flow:
-    """Incompressible flow on [0, 2π)², driven by the body force (A sin ny, 0).
+    """Kolmogorov flow: incompressible, on the periodic square [0, 2π)², driven by (A sin ny, 0).
 
-    ∂ω/∂t + u·∇ω = Δω / Re − drag · ω − A n cos ny
+    Its vorticity ω = ∂v/∂x − ∂u/∂y obeys ∂ω/∂t + u·∇ω = Δω / Re − α ω − A n cos ny. Lengths, times
+    and speeds are in the units of this equation, which are those of Chandler and Kerswell
+    (J. Fluid Mech. 722, 2013).
+
+    Args:
+        reynolds: The Reynolds number Re, which is one over the viscosity.
+        wavenumber: The number n of the forcing's periods across the square.
+        amplitude: The forcing's strength A, an acceleration.
+        drag: The rate α of linear friction, per unit of time.
     """
 
     reynolds: float = 40.0
@@ -29,13 +37,26 @@ class Flow:
         require(math.isfinite(self.amplitude), f"amplitude must be finite, not {self.amplitude}")
         require(0 <= self.drag < math.inf, f"drag must be zero or more, not {self.drag}")
 
-    def budget(self, vorticity: Tensor) -> Tensor:
-        """The energy, its dissipation and its injection, stacked on a first axis, from modes."""
-        velocity = spectral.velocity_modes(vorticity)
+    def budget(self, vorticity: Array) -> Array:
+        """The kinetic energy E, its dissipation D and its injection I, so that dE/dt = I − D.
+
+        With ⟨·⟩ for the mean over the square, E = ⟨u² + v²⟩ / 2, D = ⟨ω²⟩ / Re + 2 α E and
+        I = A ⟨u sin ny⟩ (Chandler and Kerswell, 2013, with drag added).
+
+        Args:
+            vorticity: Real fields `(..., y, x)`, or complex modes `(..., 2K + 1, K + 1)`, as a
+                tensor or a NumPy array.
+
+        Returns:
+            E, D and I, `(3, ...)`. D and I are energies per unit of time.
+        """
+        modes = spectral.as_modes(vorticity)
+        modes = spectral.with_limit(modes, max(spectral.limit_of(modes), self.wavenumber))
+        velocity = spectral.velocity_modes(modes)
         energy = spectral.mean_square(velocity).sum(-1) / 2
-        dissipation = spectral.mean_square(vorticity) / self.reynolds + 2 * self.drag * energy
+        dissipation = spectral.mean_square(modes) / self.reynolds + 2 * self.drag * energy
         injection = -self.amplitude * velocity[..., 0, self.wavenumber, 0].imag
-        return torch.stack([energy, dissipation, injection])
+        return spectral.same_kind(torch.stack([energy, dissipation, injection]), vorticity)
 
 
 class Equation:
@@ -52,31 +73,33 @@ class Equation:
             self.limit >= flow.wavenumber,
             f"the grid cannot hold the forcing at wavenumber {flow.wavenumber}; raise the size",
         )
-        size = spectral.product_grid(self.limit)
-        self.grid = (size, size)
         ky, kx = spectral.wavenumbers(like)
         self.linear = (
             -(ky**2 + kx**2) / (flow.reynolds if reynolds is None else reynolds) - flow.drag
         )
-        forced = (ky.abs() == flow.wavenumber) & (kx == 0)
-        self.forcing = (forced.to(ky) * (-flow.amplitude * flow.wavenumber / 2)).to(like.dtype)
-        self._to_velocity = spectral.biot_savart(ky, kx)
-        self._shear = (kx**2 - ky**2).to(like.dtype)
-        self._stretch = (kx * ky).to(like.dtype)
+        kx = torch.arange(-self.limit, self.limit + 1).to(kx)
+        k = kx + 1j * kx[:, None]
+        self._to_velocity = torch.where(k == 0, 0, 1 / k.conj())
+        self._from_square = -0.25j * (k.conj() / spectral.product_grid(self.limit)) ** 2
+        forced = (k == 1j * flow.wavenumber).to(k.dtype)
+        self._forcing = forced * (-flow.amplitude * flow.wavenumber / 2)
 
     def _advect(self, velocity: Tensor) -> Tensor:
-        """The forcing minus the curl of ∇·(u ⊗ u).
+        """The plane of the forcing minus the curl of ∇·(u ⊗ u), from that of u + iv.
 
-        Only the trace-free stress has a curl, so uv and v² − u² are all that it takes.
+        Only the trace-free stress has a curl, and (u + iv)² = u² − v² + 2i uv holds all of it. So
+        one complex transform each way is enough, where u·∇ω takes five real ones.
         """
-        u, v = spectral.to_grid(velocity, self.grid).unbind(-3)
-        shear = spectral.to_modes(u * v, self.limit)
-        stretch = spectral.to_modes((v - u) * (v + u), self.limit)
-        return torch.addcmul(self.forcing, self._shear, shear).addcmul(self._stretch, stretch)
+        half = torch.addcmul(self._forcing, self._from_square, spectral.squared(velocity))
+        return half.flip(-2, -1).conj_physical_().add_(half)
+
+    def explicit_on_plane(self, vorticity: Tensor) -> Tensor:
+        """`explicit`, from and to `spectral.to_plane`'s layout."""
+        return self._advect(self._to_velocity * vorticity)
 
     def explicit(self, vorticity: Tensor) -> Tensor:
         """Advection and forcing."""
-        return self._advect(self._to_velocity * vorticity.unsqueeze(-3))
+        return spectral.from_plane(self.explicit_on_plane(spectral.to_plane(vorticity)))
 
     def tendency(self, vorticity: Tensor) -> Tensor:
         """∂ω/∂t."""
@@ -89,61 +112,21 @@ class Equation:
         `(..., frames, 2, ky, kx)` need not be divergence-free; the result has one frame fewer.
         """
         now, later = velocity[..., :-1, :, :, :], velocity[..., 1:, :, :, :]
-        forces = self._to_velocity * self._advect(now).unsqueeze(-3) + self.linear * now
-        return (later - now) / gap - forces
+        u, v = spectral.to_plane(now).unbind(-3)
+        advection = spectral.velocity_modes(spectral.from_plane(self._advect(u + 1j * v)))
+        return (later - now) / gap - advection - self.linear * now
+
+    def speeds(self, vorticity: Tensor) -> Tensor:
+        """The largest |u| + |v| of each field, `(...)`."""
+        velocity = self._to_velocity * spectral.to_plane(vorticity.detach())
+        size = spectral.product_grid(self.limit)
+        phase = torch.exp(torch.arange(size).to(velocity) * (-2j * math.pi * self.limit / size))
+        velocity = spectral.plane_to_grid(velocity) * (phase[:, None] * phase)
+        return (velocity.real.abs() + velocity.imag.abs()).amax((-2, -1))
 
     def speed(self, vorticity: Tensor) -> float:
         """The largest |u| + |v| in a batch."""
-        velocity = spectral.to_grid(self._to_velocity * vorticity.unsqueeze(-3), self.grid)
-        return velocity.abs().sum(-3).max().item()
-
-
-@lru_cache(maxsize=64)
-def _matrices(limit: int, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
-    """`RealEquation`'s factors, in the order of their use."""
-    with torch.inference_mode(False):
-        k = torch.arange(limit + 1, dtype=torch.float64)
-        square, twice = k[:, None, None] ** 2 + k**2, torch.where(k > 0, 2, 1)
-        to_stream = torch.where(square > 0, 1 / square, 0)
-        # u and −v are the derivatives in y and in x of the stream function.
-        y, x, signs = spectral.real_transform(limit, [(1, 0), (0, 1)])
-        forward = [to_stream, y * twice, (x * twice).mT, signs]
-        # Integrating by parts moves the derivatives of the stress onto the waves.
-        y, x, signs = spectral.real_transform(limit, [(0, 0), (1, 1)])
-        back = [-signs.mT / (2 * y.shape[1]) ** 2, x, y.mT, k**2 - k[:, None, None] ** 2]
-        return [factor.to(device, dtype).contiguous() for factor in forward + back]
-
-
-class RealEquation:
-    """An `Equation` for one batch of modes in `spectral.to_real`'s layout.
-
-    Its transforms are matrix products, which beat FFTs where there are few modes.
-    """
-
-    def __init__(self, equation: Equation, like: Tensor) -> None:
-        count = equation.limit + 1
-        self.linear = equation.linear.expand(like.shape)[:, :count].transpose(0, 1).contiguous()
-        self._forcing = spectral.to_real(equation.forcing[None])
-        to_stream, *self._transforms, shear = _matrices(
-            equation.limit, self.linear.dtype, like.device
-        )
-        # Factors that span the batch make for long, vectorized loops.
-        self._to_stream = to_stream.expand_as(self.linear).contiguous().expand(2, 1, -1, -1, -1)
-        self._shear = shear.expand_as(self.linear).contiguous()
-        self._forcing = self._forcing.expand(4, *self.linear.shape).contiguous()
-
-    def explicit(self, vorticity: Tensor) -> Tensor:
-        """Advection and forcing: (∂yy − ∂xx)(uv) − ∂xy(v² − u²) − A n cos ny."""
-        along_y, along_x, unfold, fold, back_x, back_y = self._transforms
-        _, points, count = along_y.shape
-        x = along_y.bmm((self._to_stream * vorticity).view(8, count, -1))
-        velocity = unfold.bmm(x.view(8, -1, count).bmm(along_x).view(2, 4, -1))
-        u, v = velocity.unbind()
-        stress = velocity * v
-        stress[1].addcmul_(u, u, value=-1)
-        x = fold.bmm(stress).view(8, -1, points).bmm(back_x)
-        shear, stretch = back_y.bmm(x.view(8, points, -1)).view(2, *vorticity.shape).unbind()
-        return torch.addcmul(stretch, self._shear, shear).add_(self._forcing)
+        return self.speeds(vorticity).max().item()
 
 
 def apply_symmetry(flow: Flow, modes: Tensor, shift: Tensor, glide: Tensor, turn: Tensor) -> Tensor:

@@ -11,8 +11,9 @@ Conventions for the whole library:
 
 import math
 from functools import cache, lru_cache
-from typing import Literal
+from typing import Literal, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from simr.errors import require
 
 Shape = tuple[int, int]
 Kernel = Literal["linear", "cubic", "fourier"]
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 def shape_of(field: Tensor) -> Shape:
@@ -47,7 +49,7 @@ def wavenumbers(modes: Tensor) -> tuple[Tensor, Tensor]:
 @cache
 def product_grid(limit: int) -> int:
     """The smallest FFT-friendly grid on which products of such modes do not alias (2/3 rule)."""
-    sizes = (factor << power for factor in (1, 3) for power in range(3, 20))
+    sizes = (factor << power for factor in range(5, 10) for power in range(2, 20))
     return min(size for size in sizes if size > 3 * limit)
 
 
@@ -70,6 +72,27 @@ def to_modes(field: Tensor, limit: int) -> Tensor:
     return _fit_rows(torch.fft.fft(half, dim=-2, norm="forward"), limit, 2 * limit + 1)
 
 
+def as_modes(values: Tensor | np.ndarray) -> Tensor:
+    """Complex `values` as they are, or every mode of a real field. A Nyquist wave is a cosine."""
+    field = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    require(field.ndim >= 2, f"a field is (..., y, x), but this has the shape {tuple(field.shape)}")
+    rows, columns = shape_of(field)
+    if field.is_complex():
+        require(rows == 2 * columns - 1, f"modes are (2K + 1, K + 1), not ({rows}, {columns})")
+        return field
+    spectrum = torch.fft.rfft2(field.to(torch.promote_types(field.dtype, torch.float32)))
+    ky, kx = frequencies(rows, spectrum)[:, None], frequencies(columns, spectrum)
+    copies = (1 + (2 * ky == -rows)) * (1 + (2 * kx == -columns))[: spectrum.shape[-1]]
+    limit = max(rows, columns) // 2
+    modes = _fit_rows(spectrum / (copies * rows * columns), rows // 2, 2 * limit + 1)
+    return torch.nn.functional.pad(modes, (0, limit - columns // 2))
+
+
+def same_kind(result: Tensor, given: Array) -> Array:
+    """`result` as a NumPy array, if that is what was given."""
+    return result if isinstance(given, Tensor) else result.numpy()
+
+
 def to_grid(modes: Tensor, shape: Shape) -> Tensor:
     """The field that `modes` describes, at the points of a grid of any size."""
     limit = limit_of(modes)
@@ -86,51 +109,46 @@ def with_limit(modes: Tensor, limit: int) -> Tensor:
     return torch.nn.functional.pad(rows, (0, limit - kept))
 
 
-def to_real(modes: Tensor) -> Tensor:
-    """Modes `(batch, ky, kx)` in the *real layout* `(4, |ky|, batch, kx)`.
+def to_plane(modes: Tensor) -> Tensor:
+    """Modes on the whole *plane* ky, kx = −K, …, K, in that order: `(..., 2K + 1, 2K + 1)`."""
+    half = modes.roll(limit_of(modes), -2)
+    return torch.cat([half[..., 1:].flip(-2, -1).conj(), half], dim=-1)
 
-    Its four parts are the means of the field times cos cos, cos sin, sin cos and sin sin, of
-    ky y and kx x. With the batch in the middle, a transform along either axis is a matrix product.
+
+def from_plane(plane: Tensor) -> Tensor:
+    """The inverse of `to_plane`."""
+    limit = plane.shape[-1] // 2
+    return plane[..., limit:].roll(-limit, -2)
+
+
+def plane_to_grid(plane: Tensor) -> Tensor:
+    """The complex field of a plane's waves, times exp(iK(x + y)), on the product grid `(x, y)`.
+
+    That factor lets the FFT do the padding, and rows of zeros are never transformed.
     """
-    count = modes.shape[-1]
-    up, down = modes[:, :count], modes.flip(1).roll(1, 1)[:, :count]
-    even, odd = (up + down) / 2, (down - up) / 2
-    return torch.stack([even.real, -even.imag, odd.imag, odd.real]).transpose(1, 2).contiguous()
+    size = product_grid(plane.shape[-1] // 2)
+    return torch.fft.ifft(torch.fft.ifft(plane, size, norm="forward").mT, size, norm="forward")
 
 
-def from_real(parts: Tensor) -> Tensor:
-    """The inverse of `to_real`."""
-    cc, cs, sc, ss = parts.transpose(1, 2)
-    even, odd = torch.complex(cc, -cs), torch.complex(ss, sc)
-    return torch.cat([even - odd, (even + odd)[:, 1:].flip(1)], dim=1)
-
-
-def real_transform(limit: int, derivatives: list[tuple[int, int]]) -> tuple[Tensor, Tensor, Tensor]:
-    """Matrices that take derivatives (in y, in x) of the real layout's waves to a product grid.
-
-    The grid has just over 3 × `limit` points a side, placed symmetrically about zero. Each wave is
-    even or odd, so a quarter of the grid is enough, which halves the arithmetic.
-
-    Returns:
-        In float64, the waves along y and along x, `(derivative × 4, point, wavenumber)`, and the
-        signs that add the four parts up in each quarter, `(derivative, quarter, 4)`.
-    """
-    points = 3 * limit // 2 + 1
-    k = torch.arange(limit + 1, dtype=torch.float64)
-    angle = torch.outer(torch.arange(points, dtype=torch.float64) + 0.5, k) * math.pi / points
-    order = torch.tensor(derivatives, dtype=torch.float64)[:, None]
-    sine = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]], dtype=torch.float64)
-    # A derivative turns a cosine a quarter of a period forward, and a sine is one turned back.
-    turns = order - sine
-    waves = k ** order[..., None, None] * (angle + turns[..., None, None] * math.pi / 2).cos()
-    along_y, along_x = waves.flatten(0, 1).unbind(1)
-    return along_y, along_x, (math.pi * sine @ turns.mT).cos()
+def squared(plane: Tensor) -> Tensor:
+    """The plane of a complex field's square, free of aliasing, times the product grid's points."""
+    limit, field = plane.shape[-1] // 2, plane_to_grid(plane)
+    kept = slice(limit, 3 * limit + 1)
+    return torch.fft.fft(torch.fft.fft(field * field)[..., kept].mT)[..., kept]
 
 
 def mean_square(modes: Tensor) -> Tensor:
     """The mean square of the field that `modes` describes (Parseval), shape `(...)`."""
     power = torch.view_as_real(modes.resolve_conj()).square().sum((-3, -1))
     return 2 * power.sum(-1) - power[..., 0]
+
+
+def ring_squares(modes: Tensor) -> Tensor:
+    """`mean_square`, split over the square rings max(|kx|, |ky|) = 0, …, K: `(..., K + 1)`."""
+    ky, kx = wavenumbers(modes)
+    power = (modes * modes.conj()).real * (1 + (kx > 0))
+    ring = torch.maximum(ky.abs(), kx).long().flatten()
+    return torch.zeros_like(power[..., 0, :]).index_add(-1, ring, power.flatten(-2))
 
 
 def biot_savart(ky: Tensor, kx: Tensor) -> Tensor:

@@ -44,6 +44,13 @@ def test_the_residual_worked_by_hand(device):
     assert relative(spectral.to_grid(residual[0], (24, 24)), expected) < 1e-10
 
 
+def test_the_budget_of_a_field_worked_by_hand():
+    # u = sin 4y and v = 2 cos x.
+    y, x = mesh(16)
+    field = (-4 * (4 * y).cos() - 2 * x.sin()).numpy()
+    assert Flow(10.0, amplitude=3.0, drag=0.2).budget(field) == pytest.approx([1.25, 1.5, 1.5])
+
+
 def test_the_frozen_test_set_has_the_known_statistics():
     energy, dissipation, injection = Flow().budget(frozen_test_set("re40").modes).mean(1).tolist()
     assert energy == pytest.approx(0.684, abs=0.01)

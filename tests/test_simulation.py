@@ -50,6 +50,12 @@ def test_a_data_set_keeps_its_settings(tmp_path):
     assert (made.flow.budget(made.modes)[0] > 0.05).all()
 
 
+def test_a_flow_too_fine_for_its_grid_is_refused():
+    sampling = Sampling(1, 15, spin_up=5.0)
+    with pytest.raises(simr.SimrError, match="under-resolved"):
+        Snapshots.simulate(Flow(5000.0), sampling)
+
+
 def test_no_two_splits_of_a_flow_share_a_seed():
     sets = [*presets.data_sets("laptop").values(), *presets.TEST_SETS.values()]
     assert len({(data.flow, data.sampling.seed) for data in sets}) == len(sets)

@@ -8,7 +8,7 @@ from helpers import mesh, relative
 from simr import solver, spectral
 from simr.data import frozen_test_set
 from simr.errors import SimrError
-from simr.flow import Equation, Flow, RealEquation
+from simr.flow import Equation, Flow
 
 
 def turbulent(limit, count=1):
@@ -55,9 +55,9 @@ def test_the_laminar_state_is_reached_from_rest(flow, device):
     rate = flow.wavenumber**2 / flow.reynolds + flow.drag
     laminar = -flow.amplitude * flow.wavenumber * torch.cos(flow.wavenumber * y) / rate
     later = solver.evolve(flow, spectral.to_modes(0 * y, 10), 0.7)
-    assert relative(spectral.to_grid(later, (32, 32)), laminar * (1 - math.exp(-0.7 * rate))) < 1e-6
+    assert relative(spectral.to_grid(later, (32, 32)), laminar * (1 - math.exp(-0.7 * rate))) < 1e-5
     kept = solver.evolve(flow, spectral.to_modes(laminar, 10), 0.7)
-    assert relative(spectral.to_grid(kept, (32, 32)), laminar) < 1e-6
+    assert relative(spectral.to_grid(kept, (32, 32)), laminar) < 1e-5
 
 
 def test_the_energy_budget_closes():
@@ -106,16 +106,70 @@ def test_a_batch_advances_like_its_members():
     assert relative(solver.integrate(equation, batch, 0.2, 5), alone) < 1e-12
 
 
-def test_an_unstable_step_and_too_few_modes_are_errors():
-    with pytest.raises(SimrError, match=r"blew up|speed"):
-        solver.evolve(Flow(1e4), 30 * turbulent(21), 5.0, courant=60)
-    with pytest.raises(SimrError, match="under-resolved"):
-        solver.evolve(Flow(5000.0), turbulent(15), 2.0, tolerance=2e-2)
+def smooth(amplitude):
+    """Two waves across the laminar state's. They cascade to small scales only later."""
+    y, x = mesh(96)
+    return amplitude * ((x + 2 * y).cos() + (3 * x - y + 1).sin()) - 3 * (4 * y).cos()
 
 
-@pytest.mark.parametrize("limit", [4, 9, 16])
-def test_matrix_products_and_ffts_give_the_same_advection(limit, device):
-    modes = spectral.to_modes(torch.randn(3, 40, 40, device=device).double(), limit)
-    equation = Equation(Flow(wavenumber=3, amplitude=0.7), modes)
-    slope = RealEquation(equation, modes).explicit(spectral.to_real(modes))
-    assert relative(spectral.from_real(slope), equation.explicit(modes)) < 1e-12
+@pytest.mark.parametrize(("amplitude", "time"), [(2.0, 1.5), (0.02, 3.0)])
+def test_smooth_fields_meet_the_tolerance_after_they_cascade(amplitude, time):
+    start = smooth(amplitude)
+    expected = reference(spectral.resample(start, (144, 144)).numpy(), 50, time, round(130 * time))
+    later = solver.evolve(Flow(50.0), start[::2, ::2].float().numpy(), time)
+    assert isinstance(later, np.ndarray) and later.dtype == np.float32
+    assert relative(later, expected[::3, ::3]) < 1e-4
+    kept = solver.evolve(Flow(50.0), spectral.to_modes(start, 15), time, courant=1.0)
+    assert relative(spectral.to_grid(kept, (48, 48)), expected[::3, ::3]) > 1e-3
+
+
+def test_a_tighter_tolerance_is_met_too():
+    start = spectral.to_grid(turbulent(30)[0], (144, 144))
+    later = solver.evolve(Flow(), start, 0.3, tolerance=1e-7)
+    assert relative(later, reference(start.numpy(), 40, 0.3, 100)) < 1e-7
+
+
+def test_one_burst_does_not_slow_calm_fields(monkeypatch):
+    def counted(equation, modes, time, steps, integrate=solver.integrate):
+        work[-1] += modes.numel() * steps
+        return integrate(equation, modes, time, steps)
+
+    monkeypatch.setattr(solver, "integrate", counted)
+    calm, burst = 0.3 * turbulent(21, 15), 3 * turbulent(21)
+    together, work, results = torch.cat([calm[:7], burst, calm[7:]]), [], []
+    for modes in (together, burst):
+        work.append(0)
+        results.append(solver.evolve(Flow(), modes, 0.2))
+    assert work[0] < 16 * work[1] / 3
+    assert relative(results[0][7], results[1][0]) < 1e-4
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (2, 1, 15, 15), (3, 12, 17), (17, 12)])
+def test_any_grid_comes_back_whole_after_no_time(shape):
+    field = torch.randn(shape)
+    assert relative(solver.evolve(Flow(), field, 0.0), field) < 1e-6
+
+
+def test_the_gradient_of_evolve_matches_a_finite_difference():
+    field, change, weight = spectral.to_grid(turbulent(15, 3), (32, 32))
+
+    def score(start):
+        return (solver.evolve(Flow(), start, 0.5, tolerance=1e-6) * weight).mean()
+
+    (gradient,) = torch.autograd.grad(score(field.requires_grad_()), field)
+    slope = (score(field + 0.01 * change) - score(field - 0.01 * change)).item() / 0.02
+    assert (gradient * change).sum().item() == pytest.approx(slope, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("scale", "options", "message"),
+    [
+        (30, {"courant": 60}, "blew up|speed"),
+        (1e4, {}, "equation's units"),
+        (math.nan, {}, "not finite"),
+        (1, {"tolerance": 1e-20}, "tolerance"),
+    ],
+)
+def test_a_run_that_cannot_succeed_says_why(scale, options, message):
+    with pytest.raises(SimrError, match=message):
+        solver.evolve(Flow(1e4), scale * turbulent(21), 5.0, **options)

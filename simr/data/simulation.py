@@ -1,9 +1,8 @@
 """Running the solver to make data: independent trajectories, and frames that follow a snapshot."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import torch
@@ -12,10 +11,11 @@ from torch import Tensor
 from simr import solver, spectral
 from simr.errors import require
 from simr.flow import Equation, Flow
+from simr.solver import in_batches as in_batches
 
-#: Bounds on `solver.unresolved_fraction`, which is about the relative error of cutting the modes
-#: off: for a snapshot, for the grid that a given field ends on, and for following that field.
-SNAPSHOT_TOLERANCE, GRID_TOLERANCE, TRAJECTORY_TOLERANCE = 2e-2, 5e-3, 5e-5
+#: Bounds on the rms of the two outermost rings of modes, relative to the whole field's, which is
+#: about the error of cutting the modes off: for a snapshot, and for the grid that a field ends on.
+SNAPSHOT_TOLERANCE, GRID_TOLERANCE = 2e-2, 5e-3
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,6 @@ class Sampling:
         require(0 < self.spacing < math.inf, f"the spacing must be positive, not {self.spacing}")
 
 
-def in_batches(step: Callable[[Tensor], Tensor], modes: Tensor) -> Tensor:
-    """Apply `step` to batches that fit a CPU's cache, or fill a GPU."""
-    points = 2**24 if modes.is_cuda else 2**18
-    size = max(1, points // spectral.product_grid(spectral.limit_of(modes)) ** 2)
-    return torch.cat([step(batch) for batch in modes.split(size)])
-
-
 def random_modes(count: int, limit: int, generator: torch.Generator) -> Tensor:
     """Random vorticity of rms 2 and zero mean, in wavenumbers up to 4."""
     modes = spectral.to_modes(torch.randn(count, 9, 9, generator=generator), 4)
@@ -62,33 +55,39 @@ def needed_limit(flow: Flow) -> float:
     )
 
 
+def _checked(flow: Flow, modes: Tensor, tolerance: float = SNAPSHOT_TOLERANCE) -> Tensor:
+    """`modes`, if their two outermost rings hold at most `tolerance` of each field."""
+    rings = spectral.ring_squares(modes)
+    tail = (rings[..., -2:].sum(-1) / rings.sum(-1)).nan_to_num().max().sqrt().item()
+    require(
+        tail <= tolerance,
+        f"under-resolved at Re {flow.reynolds:g}: the smallest scales hold {tail:.1e} of the "
+        f"vorticity (at most {tolerance:.0e} is allowed); raise --size or lower --reynolds",
+    )
+    return modes
+
+
 def follow(flow: Flow, modes: Tensor, time: float) -> Tensor:
-    """Advance given fields to about 1e-4, on twice their modes if that is what it takes."""
-    limit = spectral.limit_of(modes)
-    solver.check_resolved(flow, modes, SNAPSHOT_TOLERANCE)
-    run = partial(solver.evolve, flow, time=time, tolerance=TRAJECTORY_TOLERANCE)
-    try:
-        return in_batches(run, modes)
-    except solver.UnderResolved:
-        finer = in_batches(run, spectral.with_limit(modes, 2 * limit + 1))
-    solver.check_resolved(flow, spectral.with_limit(finer, limit), GRID_TOLERANCE)
-    return finer
+    """Advance fields `(batch, ky, kx)` to 1e-4, if their limit can show both start and end.
+
+    The result has as many modes as that accuracy takes, which may be more or fewer than were given.
+    """
+    later = solver.advance(flow, _checked(flow, modes), time)
+    _checked(flow, spectral.with_limit(later, spectral.limit_of(modes)), GRID_TOLERANCE)
+    return later
 
 
 def trajectories(
     flow: Flow, sampling: Sampling, device: torch.device | str = "cpu"
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the indices and modes of snapshots as they are made. Trajectories are contiguous."""
-    coarse, length = (
-        min(sampling.limit, spectral.rounded_limit(needed_limit(flow))),
-        sampling.per_trajectory,
-    )
+    coarse, length = min(sampling.limit, math.ceil(needed_limit(flow))), sampling.per_trajectory
 
-    def run(modes: Tensor, time: float, tolerance: float = math.inf) -> Tensor:
-        return in_batches(lambda m: solver.evolve(flow, m, time, solver.STABLE, tolerance), modes)
+    def run(modes: Tensor, time: float) -> Tensor:
+        return solver.evolve(flow, modes, time, solver.STABLE)
 
     def refine(modes: Tensor) -> Tensor:
-        return run(spectral.with_limit(modes, sampling.limit), sampling.settle, SNAPSHOT_TOLERANCE)
+        return _checked(flow, run(spectral.with_limit(modes, sampling.limit), sampling.settle))
 
     generator = torch.Generator().manual_seed(sampling.seed)
     group = 128 if torch.device(device).type == "cpu" else 1024
@@ -97,7 +96,7 @@ def trajectories(
         snapshot = refine(state)
         for frame in range(min(length, sampling.count)):
             if frame and sampling.spacing <= 2 * sampling.settle:
-                snapshot = run(snapshot, sampling.spacing, SNAPSHOT_TOLERANCE)
+                snapshot = _checked(flow, run(snapshot, sampling.spacing))
             elif frame:
                 state = run(state, sampling.spacing)
                 snapshot = refine(state)
