@@ -225,16 +225,7 @@ def train(
     layout: Any = None,
 ) -> None:
     """Train or fine-tune a model, and score it against interpolation."""
-    scores = simr.train(**_given(locals()) | {"options": _pairs(options)})
-    from simr.runtime.distributed import is_main
-
-    if not is_main():
-        return
-    print(
-        "held-out relative L2:", ", ".join(f"{name} {error:.4f}" for name, error in scores.items())
-    )
-    if min(scores.values()) < scores["model"]:
-        print("interpolation is better than this model; train for more --steps, or on more data")
+    simr.train(**_given(locals()) | {"options": _pairs(options)})
 
 
 @_reads_files
@@ -278,7 +269,7 @@ def export(
     overwrite: Overwrite = None,
 ) -> None:
     """Write a benchmark task's training, validation and test arrays."""
-    simr.Benchmark(task, root, device).export(output, **_given({"overwrite": overwrite}))
+    simr.Benchmark(task, root, device).export(output, overwrite=bool(overwrite))
 
 
 @_reads_files

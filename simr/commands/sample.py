@@ -74,12 +74,13 @@ def _model_task(file: FieldFile, task: Task, like: str | Path, converts: bool) -
     return replace(task, domain=replace(domain, start=file.grid.origin))
 
 
-def _on_the_forcing(task: Task) -> Task:
-    """Move a known flow's grid of sensors to 0, unless it is whole periods of the forcing away."""
-    if task.flow and not task.sensors.positions:
-        periods = task.domain.start[0] * task.flow.wavenumber / (2 * math.pi)
+def _on_the_forcing(task: Task, model: Task | None) -> Task:
+    """Move a known flow's sensors to the model's, unless whole periods of the forcing part them."""
+    if model and task.flow and not task.sensors.positions:
+        shift = task.domain.start[0] - model.domain.start[0]
+        periods = shift * task.flow.wavenumber / (2 * math.pi)
         if abs(periods - round(periods)) > 1e-4:
-            return replace(task, domain=replace(task.domain, start=(0.0, 0.0)))
+            return replace(task, domain=model.domain)
     return task
 
 
@@ -141,20 +142,21 @@ def sample(
         "say where the sensors are: give --like MODEL, --positions XY or both, or else --factor F",
     )
     common.check_noise(noise)
-    task = None if like is None else trained.task_of(like)
-    file = open_fields(source, layout, task and task.sensors.quantity, task and task.domain.shape)
+    model = None if like is None else trained.task_of(like)
+    wanted = (model.sensors.quantity, model.domain.shape) if model else (None, None)
+    file = open_fields(source, layout, *wanted)
     check_output(output, [*file.paths, *paths_of(positions)], overwrite=overwrite)
-    if task and like:
-        task = _model_task(file, task, like, bool(layout and layout.quantity))
+    if model and like:
+        task = _model_task(file, model, like, bool(layout and layout.quantity))
     else:
         task = _own_task(file, factor, periodic)
     if positions is not None:
         task = task.at(torch.from_numpy(read_positions(positions)))
         common.check_positions(task)
-    start, task = task.domain.start, _on_the_forcing(task)
+    start, task = task.domain.start, _on_the_forcing(task, model)
 
-    about = {"command": "sample", "source": file.name, "like": like and str(like), "factor": factor}
-    about |= {"noise": noise, "seed": seed, **storage.provenance(torch.device("cpu"))}
+    about = storage.provenance(torch.device("cpu")) | {"command": "sample", "source": file.name}
+    about |= {"like": like and str(like), "factor": factor, "noise": noise, "seed": seed}
     quantity, places = task.sensors.quantity, task.positions.numpy()
     result = Output(output, file.lead, quantity, task.coarse, None, about, file.labels, file.dtype)
     result.name = None if task.flow else file.scalar_name

@@ -5,7 +5,6 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
 
 from simr import metrics
 from simr.commands import common
@@ -13,8 +12,8 @@ from simr.errors import require
 from simr.files import FieldFile, Layout, Source, open_fields
 
 Summary = dict[str, float | None]
-#: The side of SSIM's windows, in points.
-_WINDOW = 7
+#: The numbers that SSIM holds for each one of a field, by which the pieces shrink.
+_COST = 8
 
 
 def _summary(values: np.ndarray) -> Summary:
@@ -87,24 +86,6 @@ def _turn(guess: FieldFile, true: FieldFile) -> tuple[int, ...]:
     return falling
 
 
-def _scores(guess: Tensor, true: Tensor) -> dict[str, float]:
-    """The scores of one sample, over the points where the truth is known."""
-    known = ~true.isnan()
-    a, b = guess[known][None, None], true[known][None, None]
-    scores = {name: f(a, b).item() for name, f in metrics.SCORES.items() if name != "ssim"}
-    if min(true.shape[-2:]) < _WINDOW or not metrics.dynamic_range(b):
-        return scores
-    if known.all():
-        return scores | {"ssim": metrics.ssim(guess, true).item()}
-    from scipy.ndimage import minimum_filter
-    from skimage.metrics import structural_similarity
-
-    pair = (field.where(known, 0).numpy() for field in (guess, true))
-    _, local = structural_similarity(*pair, data_range=np.ptp(b.numpy()), channel_axis=0, full=True)
-    whole = minimum_filter(known.numpy(), (1, _WINDOW, _WINDOW), mode="constant")
-    return scores | ({"ssim": local[whole].mean()} if whole.any() else {})
-
-
 def score(
     prediction: Source,
     truth: Source,
@@ -133,26 +114,24 @@ def score(
     _check_times(guess, true)
     values = {name: np.full(len(true), math.nan) for name in metrics.SCORES}
     turn, samples, missing = _turn(guess, true), 0, 0
-    pairs = (
-        pair
-        for (_, a), (_, b) in zip(guess.pieces(gaps=True), true.pieces(gaps=True), strict=True)
-        for pair in zip(a.flip(turn), b, strict=True)
-    )
-    for number, (a, b) in enumerate(common.progress(pairs, len(true), "snapshot")):
-        known = ~b.isnan()
-        missing += int((~known).sum())
-        if not known.any():
-            continue
+    cost = _COST * true.channels * math.prod(true.shape)
+    pieces = zip(guess.pieces(cost, gaps=True), true.pieces(cost, gaps=True), strict=True)
+    for (start, a), (_, b) in common.progress(pieces, None, "batch"):
+        a, known = a.flip(turn), ~b.isnan().flatten(1)
+        zero = known.any(1) & ~b.nan_to_num().flatten(1).any(1)
         require(
-            b[known].any(), f"snapshot {number} of {true.name} is zero, so it has no relative error"
+            not zero.any(),
+            f"snapshot {start + zero.int().argmax()} of {true.name} is zero, so it has no relative "
+            "error",
         )
         require(
-            not a[known].isnan().any(),
-            f"{guess.name} has NaN or rejected values in snapshot {number} where the truth is "
-            "known; replace them by their nearest neighbours with --fill-gaps",
+            not (a.isnan().flatten(1) & known).any(),
+            f"{guess.name} has NaN or rejected values where the truth is known; replace them by "
+            "their nearest neighbours with --fill-gaps",
         )
-        samples += 1
-        for name, value in _scores(a, b).items():
-            values[name][number] = value
+        samples, missing = samples + int(known.any(1).sum()), missing + int((~known).sum())
+        for name, measure in metrics.SCORES.items():
+            if name != "ssim" or min(true.shape) >= 7:
+                values[name][start : start + len(b)] = measure(a, b)
     require(samples, f"every value of {true.name} is missing")
     return {**{n: _summary(v) for n, v in values.items()}, "samples": samples, "missing": missing}

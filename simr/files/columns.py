@@ -128,7 +128,7 @@ def _placed(path: Path, columns: Columns) -> Variables:
             f"the header of {path} names no {axis} among {', '.join(columns)[:200]}; call the "
             "positions x and y, or remove the header from a grid of numbers",
         )
-    axes = [key for key in ("zone", "time", "x", "y", "z") if key in keys]
+    axes: list[str] = [key for key in ("zone", "time", "x", "y", "z") if key in keys]
     if len(axes) == len(columns) and axes[-3:] == [*"xyz"]:  # Then z is the value.
         axes.pop()
     where, plane = {key: columns.pop(keys[key]) for key in axes}, "xy"

@@ -268,7 +268,8 @@ def _opened(
 
     named = meaning(chosen[0])
     quantity = layout.quantity or (named if named in ("vorticity", "velocity") else hint)
-    components = bool(picks) or (len(parts) == 1 and quantity and quantity == "velocity")
+    single = quantity == "velocity" if quantity else None
+    components = bool(picks) or (len(parts) == 1 and single)
     if listed and not layout.axes and "sensor" not in map(meaning, field.dims or ()):
         layout = replace(layout, axes=",".join([*(field.dims or ("...", ""))[:-1], "sensor"]))
     axes = name_axes(chosen[0], field, known, layout, components, expected, name)

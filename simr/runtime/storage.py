@@ -14,7 +14,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+import simr
 from simr.errors import SimrError, require
 
 #: Each version only adds settings, which take their defaults where a file lacks them. Version 2
@@ -150,7 +150,7 @@ def provenance(device: torch.device) -> dict[str, Any]:
     else:
         hardware = str(torch.cpu.get_capabilities().get("cpu_name", platform.machine()))
     return {
-        "simr": metadata.version("simr"),
+        "simr": simr.__version__,
         "commit": _commit(),
         "torch": str(torch.__version__),
         "device": device.type,
