@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from simr.models.winograd import Conv3x3
 from simr.sensors import Task
 from simr.spectral import Shape
 
@@ -15,6 +16,8 @@ FREQUENCIES = 6
 
 def conv(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
     """A convolution that keeps the grid, with zero padding."""
+    if size == 3:
+        return Conv3x3(inputs, outputs)
     return nn.Conv2d(inputs, outputs, size, padding=size // 2)
 
 
