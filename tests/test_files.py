@@ -287,6 +287,21 @@ def test_numbered_groups_are_samples(tmp_path):
     assert np.array_equal(one, FIELDS[2])
 
 
+def test_a_field_is_found_among_counts_notes_and_groups(tmp_path):
+    others = {"nx": 7, "ny": 5, "note": "text", "level1/mean": X, "level2/mean": X}
+    hdf5(tmp_path / "a.h5", {"w": FIELDS, **others})
+    assert np.array_equal(read(tmp_path / "a.h5"), FIELDS)
+
+
+def test_a_series_parses_each_file_once(tmp_path, monkeypatch):
+    for number in range(5):
+        np.savez(tmp_path / f"{number}.npz", u=U[0, 0], v=V[0, 0], t=number / 2)
+    opened, load = [], np.load
+    monkeypatch.setattr(np, "load", lambda path: opened.append(path.name) or load(path))
+    assert simr.inspect(tmp_path)["times"] == "0 to 2, 0.5 apart"
+    assert opened == ["0.npz", *(f"{number}.npz" for number in range(5))]
+
+
 def test_a_turned_mesh_is_refused(tmp_path):
     x, y = np.meshgrid(X, Y)
     np.savez(tmp_path / "a.npz", x=x + y, y=y - x, u=U[0, 0], v=V[0, 0])

@@ -40,7 +40,7 @@ def _sampling(
         f"a {size}×{size} grid is under-resolved at Re {flow.reynolds:g}; use --size "
         f"{math.floor(2 * needed) + 1} or more",
     )
-    limit = max((size - 1) // 3, spectral.rounded_limit(1.25 * needed))
+    limit = max((size - 1) // 3, math.ceil(1.25 * needed))
     if spacing is None:
         return simulation.Sampling(snapshots * trajectories, limit, seed)
     # A time series stays on the full grid throughout.

@@ -133,7 +133,10 @@ class FieldFile:
         return values
 
     def read(self, start: int = 0, stop: int | None = None, gaps: bool = False) -> Tensor:
-        """Snapshots `(count, channels, y, x)` in float64. Only `gaps` allows NaNs."""
+        """Snapshots `(count, channels, y, x)` in float64.
+
+        Values that are missing, rejected or infinite are NaN with `gaps`, and else an error.
+        """
         stop = len(self) if stop is None else min(stop, len(self))
         lead, axes, done = self.lead, [*self.axes, "..."], 0
         order = [axes.index(a) for a in (*lead, "...", "component", "sensor", *SPACE) if a in axes]
@@ -146,18 +149,19 @@ class FieldFile:
             for channel, pick in enumerate(self.picks):
                 array[done : done + count, channel] = block[:, pick]
             done += count
+        if not (whole := np.isfinite(array).all()):
+            array[np.isinf(array)] = np.nan
         values = self._collocated(torch.from_numpy(array))
         values = values.flip(self.falling) if self.falling else values
         if self.fill_gaps:
             require("sensor" not in axes, "--fill-gaps is for grids, not for scattered sensors")
             values = filled(values)
-        array = values.numpy()
-        bad = (np.isinf(array) if gaps else ~np.isfinite(array)).sum((1, 2, 3))
-        for first in np.flatnonzero(bad)[:1]:
-            kind = "infinite" if gaps else "NaN, infinite or rejected"
+        if not (gaps or whole) and (bad := values.isnan().sum((1, 2, 3))).any():
+            first = int((bad > 0).int().argmax())
+            rejected = f", or that {' or '.join(self.flags)} rejects," if self.flags else ""
             raise SimrError(
-                f"{self.name} has {bad[first]} {kind} values in snapshot {start + first}; remove "
-                "them, or replace missing values by their nearest neighbours with --fill-gaps"
+                f"{self.name} has {bad[first]} NaN or infinite values{rejected} in snapshot "
+                f"{start + first}; replace them by their nearest neighbours with --fill-gaps"
             )
         return values
 

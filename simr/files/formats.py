@@ -136,7 +136,7 @@ def _hdf5(path: Path) -> Variables:
     def visit(name: str, item: Any) -> None:
         if not isinstance(item, h5py.Dataset) or item.shape is None:
             return
-        if item.dtype == h5py.ref_dtype:  # A MATLAB cell array.
+        if h5py.check_ref_dtype(item.dtype):  # A MATLAB cell array.
             cells = [file[reference] for reference in np.ravel(item[()]) if reference]
             if all(isinstance(cell, h5py.Dataset) for cell in cells):
                 found.update(_cells(name, [_transposed(Variable.of(cell)) for cell in cells]))

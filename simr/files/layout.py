@@ -70,6 +70,12 @@ class Coordinate(NamedTuple):
 def _coordinate(name: str, variable: Variable) -> Coordinate | None:
     """A vector, or a mesh that changes along one axis only."""
     shape = variable.shape
+    if (
+        max(shape, default=1) == 1
+        and not variable.dims
+        and (meaning(name) in SPACE or name == "nt")
+    ):
+        return None  # A count, such as nx, or the place of a slice.
     if sum(n != 1 for n in shape) <= 1:
         return Coordinate(name, variable.values().ravel().astype(float))
     for axis in range(len(shape) * all(shape)):
@@ -93,7 +99,10 @@ def coordinates(variables: Variables, chosen: list[str]) -> dict[str, Coordinate
     found = {axis: _coordinate(name, variables[name]) for axis, name in nearest.items()}
     require(
         not chosen
-        or any(found.get(a, True) or len(variables[nearest[a]].shape) > 2 for a in SPACE),
+        or any(
+            found.get(a, True) or sum(n > 1 for n in variables[nearest[a]].shape) != 2
+            for a in SPACE
+        ),
         "the mesh of x and y is curved or turned; resample it to a uniform grid",
     )
     return {axis: coordinate for axis, coordinate in found.items() if coordinate}
@@ -190,7 +199,8 @@ def _space(
         return dict(zip((end - 1, end), "xy" if x_first else "yx", strict=True))
     if last == -1 and len(own) > 2 and own[-2:] != expected and own[-2] != own[-1]:
         # MATLAB's users put time last. Anywhere, a square before the last axis may be the grid.
-        matlab = "matlab" in variable.attrs and (len(own) == 3 or min(own[-2:]) < min(own[:2]))
+        unlike_a_grid = own[0] > 2 if len(own) == 3 else min(own[-2:]) < min(own[:2])
+        matlab = "matlab" in variable.attrs and unlike_a_grid
         timed = "time" in known and own.count(len(known["time"].ticks)) == 1
         if own[-3] == own[-2] or (matlab and not (timed and len(known["time"].ticks) in own[:-2])):
             return None

@@ -48,14 +48,16 @@ def joined(variables: Variables, chosen: list[str], flagged: bool) -> Variable:
 def groups_of(variables: Variables) -> dict[str, Variables]:
     """Numbered groups that hold the same variables, as PDEBench has one a sample, if there are any.
 
-    Variables outside them, such as coordinates, belong to each.
+    Coordinates and flags outside them belong to each. With a field outside them, there are none.
     """
     groups, shared = defaultdict[str, Variables](dict), {}
     for name, variable in variables.items():
         if numbered := re.fullmatch(r"(.*\d)/(.+)", name):
             groups[numbered[1]][numbered[2]] = variable
-        else:
+        elif len(variable.shape) < 2 or meaning(name) in (*SPACE, *REJECTS):
             shared[name] = variable
+        else:
+            return {}
     kinds = {(re.sub(r"[\d.]+", "#", name), *group) for name, group in groups.items()}
     names = sorted(groups, key=formats.natural) if len(groups) > 1 == len(kinds) else []
     return {name: shared | groups[name] for name in names}
