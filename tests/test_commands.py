@@ -136,3 +136,10 @@ def test_the_help_needs_no_torch():
     code = "import sys; sys.modules['torch'] = None; from simr.cli import main; main()"
     text = subprocess.check_output([sys.executable, "-c", code, "sample", "--help"], text=True)
     assert "--positions" in text and "--ignore-flags" in text
+
+
+def test_a_model_whose_grid_was_cropped_still_samples_its_source(monkeypatch):
+    cropped = simr.Task(simr.Domain((8, 12), (8, 12), False), simr.Sensors("velocity", 4))
+    monkeypatch.setattr("simr.inference.trained.task_of", lambda name: cropped)
+    with pytest.warns(UserWarning, match="first 8×12 of these 9×12"):
+        assert np.array_equal(simr.sample(NOISE, like="old"), NOISE[..., :8:4, ::4])

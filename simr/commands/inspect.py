@@ -31,13 +31,10 @@ def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
         return {"undecided": str(doubt)}
     low, high, squares, missing = math.inf, -math.inf, 0.0, 0
     for start, fields in common.progress(file.pieces(gaps=True), None, "batch"):
-        known = fields[~fields.isnan()]
-        missing, squares = (
-            missing + fields.numel() - len(known),
-            squares + known.square().sum().item(),
-        )
-        if len(known):
-            low, high = min(low, known.min().item()), max(high, known.max().item())
+        values = fields.numpy().ravel()
+        low, high = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
+        missing += int(np.isnan(values).sum())
+        squares += fields.square().nansum().item()
         if start == 0:
             periodic = periodicity(fields)
     verdict = "in doubt" if periodic is None else periodic
@@ -56,7 +53,7 @@ def inspect(source: Source, layout: Layout | None = None) -> dict[str, Any]:
         "turned round": ", ".join("yx"[axis] for axis in file.falling) or None,
         "spacing (y, x)": file.grid.spacing if file.grid else None,
         "times": None if file.times is None else _times(file.times),
-        "range": (low, high) if present else None,
+        "range": (float(low), float(high)) if present else None,
         "rms": math.sqrt(squares / present) if present else None,
         "NaNs": missing,
         "looks periodic": None if "sensor" in file.axes else verdict,
