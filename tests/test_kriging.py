@@ -17,7 +17,7 @@ from simr.training.supervised import Scatter, Supervised
 @pytest.mark.parametrize("shape", [(5, 12), (12, 5)])
 def test_the_mean_and_the_error_follow_the_textbook_formulas(shape):
     design, readings = torch.randn(shape).double(), torch.randn(3, shape[0]).double()
-    gain = np.linalg.solve(design @ design.T + 0.25 * torch.eye(shape[0]), design)
+    gain = np.linalg.solve((design @ design.T).numpy() + 0.25 * np.eye(shape[0]), design.numpy())
     kriging, noise = Kriging(design), torch.full((40_000, 1), 0.5).double()
     assert relative(kriging.mean(readings, noise[:3]), readings.numpy() @ gain) < 1e-10
     errors = kriging.error(noise, torch.Generator().manual_seed(0))

@@ -275,8 +275,8 @@ def _any_sensors(profile: str) -> list[Run]:
         run(
             "probenet",
             "probenet",
-            options={"width": 80, "patch": 6, "size": 48},
-            recipe=_muon(30, 300, 32, 6e-3),
+            options={"size": 48},
+            recipe=_muon(20, 260, 32, 6e-3),
             labels=labels,
             ships=True,
             extras=extras,

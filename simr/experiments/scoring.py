@@ -13,7 +13,7 @@ from simr import evaluation, metrics, models
 from simr.data import Snapshots
 from simr.data.simulation import Window
 from simr.evaluation import Arrays, Bundle, noisy_readings
-from simr.experiments import presets, trials
+from simr.experiments import layouts, presets, trials
 from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
 from simr.experiments.workspace import Workspace
@@ -35,6 +35,7 @@ class _Scoring:
     test: Snapshots
     cases: list[int]
     fresh: Snapshots
+    validation: Callable[[], Snapshots]
 
     def predict(self, readings: Tensor, noise: float = 0.0) -> Tensor:
         return reconstruction.predict(self.network, readings, noise)
@@ -82,6 +83,8 @@ _EXTRAS: dict[str, Callable[[_Scoring], Arrays]] = {
     "ensemble/rel_l2": _Scoring.ensemble,
     "unseen": _Scoring.unseen,
     "noise_stated": _Scoring.noise,
+    "layouts/rel_l2": lambda s: layouts.by_count(s.network, s.fresh.modes),
+    "layouts/gappy": lambda s: layouts.gappy(s.network, s.validation().modes, s.fresh.modes),
 }
 
 
@@ -116,10 +119,9 @@ def score(space: Workspace, run: Run) -> Bundle:
     """A run's scores, which also go on its model's card. It is trained first if need be."""
     model, folder = fit(space, run), space.model_folder(run)
     test, cases = space.test_set(run.splits)
+    fresh, validation = space.data(run.splits.fresh), partial(space.data, run.splits.validation)
     with devices.reused_memory():
-        arrays, cost = _measure(
-            run, _Scoring(model.network, test, cases, space.data(run.splits.fresh))
-        )
+        arrays, cost = _measure(run, _Scoring(model.network, test, cases, fresh, validation))
     model.scores = {name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]}
     if "noise_stated" in arrays:
         errors = zip(map(str, presets.NOISE_LEVELS), arrays["noise_stated"].tolist(), strict=True)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 import torch
 
 from simr.errors import SimrError, require
+
+#: Held by the outermost `reused_memory`.
+_REUSING = threading.Lock()
 
 
 def resolve(name: str | torch.device) -> torch.device:
@@ -68,7 +72,7 @@ def reused_memory() -> Iterator[None]:
     It would hand each large one back to the system, and touching fresh pages can cost a training
     step as much as its arithmetic.
     """
-    if platform.libc_ver()[0] != "glibc":
+    if platform.libc_ver()[0] != "glibc" or not _REUSING.acquire(blocking=False):
         yield
         return
     libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
@@ -80,3 +84,4 @@ def reused_memory() -> Iterator[None]:
         libc.mallopt(mmap_threshold, 2**25)
         libc.mallopt(trim_threshold, 2**26)
         libc.malloc_trim(0)
+        _REUSING.release()
