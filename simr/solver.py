@@ -19,8 +19,9 @@ from simr.spectral import Array
 STABLE = 2.8
 #: The relative L2 error that `evolve` allows by default.
 TOLERANCE = 1e-4
-#: Modes and steps are chosen anew after this many turnover times, 1 / rms vorticity.
-_STAGE = 1.0
+#: Modes and steps are chosen anew after this many turnover times, 1 / rms vorticity. The last stage
+#: needs the most modes, since its errors have no time to fade, so it is short.
+_STAGE, _LAST_STAGE = 2.0, 0.7
 #: Beyond these a run takes hours, and the cause is more likely a wrong unit or Reynolds number.
 _TOO_FAST, _TOO_FINE = 1e3, 512
 
@@ -30,15 +31,17 @@ _TOO_FAST, _TOO_FINE = 1e3, 512
 _CHAOS, _MOST_GROWTH = 10.0, 30.0
 #: A small-scale error fades at this share of its viscous rate, but this much of it reaches the
 #: large scales, and lasts.
-_FADING, _LASTING = 0.5, 0.1
+_FADING, _LASTING = 0.5, 0.04
 #: The spectrum's tail is read at this share of the limit, below the modes that the cut distorts.
 _PROBE = 0.8
 #: A wave turns at about this share of wavenumber × top speed, since most of the flow is slower.
-_TURNING = 0.28
-#: Steps stay stable up to this Courant number, since a wave soon leaves the fastest spot.
-_BOLD = 3.3
+_TURNING = 0.2
+#: A wave soon leaves the fastest spot, so a step is as stable as with this many modes fewer.
+_LEAVING = 5
+#: Eddies that are weaker than this share of their field are followed as if they had it.
+_WEAKEST = 0.01
 #: A plan aims at this share of the tolerance, which leaves room for the spectrum to grow.
-_AIM = 0.6
+_AIM = 0.8
 
 
 def integrate(equation: Equation, modes: Tensor, time: float, steps: int) -> Tensor:
@@ -87,7 +90,7 @@ def in_batches(step: Callable[[Tensor], Tensor], modes: Tensor) -> Tensor:
 def _batches(limits: Tensor) -> Iterator[tuple[int, Tensor]]:
     """Gather fields by the limit that they need. Yield a limit, and fields that run with it."""
     # A call of torch costs as much as this many modes, so a few fields join a finer group.
-    overhead = 2**20 if limits.is_cuda else 2500
+    overhead = 2**20 if limits.is_cuda else 5000
     full = [(spectral.product_grid(limit) - 1) // 3 for limit in limits.tolist()]
     tops: list[int] = []
     for limit in sorted(set(full), reverse=True):
@@ -160,11 +163,13 @@ class _Stage:
         frequency = _TURNING * k * speeds[:, None] + _FADING * decay
         error = frequency**5 / 120 / (decay + 1 / self.time) * self._harm(k)
         accurate = ((error * rings.sqrt()).norm(dim=-1) / share) ** 0.25
-        return self.span * torch.maximum(accurate, (k[-1] * speeds - decay[-1]) / _BOLD)
+        stable = ((k[-1] - _LEAVING) * speeds - decay[-1]) / STABLE
+        return (self.span * torch.maximum(accurate, stable)).clamp(min=1)
 
-    def run(self, modes: Tensor, limits: Tensor | None = None, least_steps: float = 1) -> Tensor:
+    def run(self, modes: Tensor, limits: Tensor | None = None, failed: int = 0) -> Tensor:
         """Advance each field as its spectrum asks, and again if the outcome asks for more."""
-        limits = self._limits(_shares(modes), _AIM) if limits is None else limits
+        before = _shares(modes)
+        limits = self._limits(before, _AIM) if limits is None else limits
         require(
             limits.max() <= max(_TOO_FINE, 2 * spectral.limit_of(modes)),
             f"at Re {self.flow.reynolds:g} these fields need wavenumbers beyond {_TOO_FINE}; "
@@ -175,14 +180,19 @@ class _Stage:
             start = spectral.with_limit(modes[index], limit)
             equation = Equation(self.flow, start)
             speeds = _speeds(self.flow, equation, start, self.span)
-            steps = max(self._steps(_shares(start), speeds, _AIM).max().item(), least_steps)
+            rings = torch.nn.functional.pad(before[index], (0, limit + 1 - before.shape[-1]))
+            steps = self._steps(rings, speeds, _AIM).max().item()
+            if failed:  # Those steps may have been unstable, so take no risk now.
+                steps = max(
+                    steps, failed / _PROBE, self.span * limit * speeds.max().item() / STABLE
+                )
             later = integrate(equation, start, self.span, math.ceil(steps))
             rings = _shares(later)
             needed = self._limits(rings, 1).clamp(min=limit)
             again = (needed > limit) | (self._steps(rings, speeds, 1) > math.ceil(steps))
             parts.append((index[~again], later[~again]))
             if again.any():
-                redone = self.run(modes[index[again]], needed[again], math.ceil(steps) / _PROBE)
+                redone = self.run(modes[index[again]], needed[again], math.ceil(steps))
                 parts.append((index[again], redone))
         top = max(spectral.limit_of(part) for _, part in parts)
         order = torch.cat([index for index, _ in parts]).argsort()
@@ -197,7 +207,7 @@ def _shares(modes: Tensor) -> Tensor:
     rings = spectral.ring_squares(modes.detach())
     whole = rings.sum(-1, keepdim=True)
     eddies = whole - modes.detach()[..., 0].abs().square().sum(-1, keepdim=True)
-    return rings / eddies.maximum(whole / _MOST_GROWTH**2).clamp(min=torch.finfo(rings.dtype).tiny)
+    return rings / eddies.maximum(whole * _WEAKEST**2).clamp(min=torch.finfo(rings.dtype).tiny)
 
 
 def advance(
@@ -222,7 +232,8 @@ def advance(
             # The forcing alone would make a vorticity of about √(A n) in one turnover.
             square = spectral.mean_square(modes.detach()).max().item()
             turnovers = left * math.sqrt(max(square, abs(flow.amplitude) * flow.wavenumber))
-            span = left / max(1, math.ceil(turnovers / _STAGE))
+            early = left * (1 - _LAST_STAGE / turnovers) if turnovers > 2 * _LAST_STAGE else left
+            span = early / max(1, math.ceil(early / left * turnovers / _STAGE))
             growth = math.exp(min(turnovers / _CHAOS, math.log(_MOST_GROWTH)))
             left -= span
             if courant is None:

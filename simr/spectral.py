@@ -36,8 +36,8 @@ def limit_of(modes: Tensor) -> int:
 
 def frequencies(size: int, like: Tensor) -> Tensor:
     """The integer wavenumbers of a `size`-point FFT, as reals with the precision of `like`."""
-    index = torch.arange(size, device=like.device)
-    return ((index + size // 2) % size - size // 2).to(like.real.dtype)
+    centred = torch.arange(-(size // 2), (size + 1) // 2, dtype=like.real.dtype, device=like.device)
+    return centred.roll(-(size // 2))
 
 
 def wavenumbers(modes: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,7 +49,7 @@ def wavenumbers(modes: Tensor) -> tuple[Tensor, Tensor]:
 @cache
 def product_grid(limit: int) -> int:
     """The smallest FFT-friendly grid on which products of such modes do not alias (2/3 rule)."""
-    sizes = (factor << power for factor in range(5, 10) for power in range(2, 20))
+    sizes = (factor << power for factor in (20, 24, 28, 32, 144) for power in range(20))
     return min(size for size in sizes if size > 3 * limit)
 
 
@@ -122,19 +122,18 @@ def from_plane(plane: Tensor) -> Tensor:
 
 
 def plane_to_grid(plane: Tensor) -> Tensor:
-    """The complex field of a plane's waves, times exp(iK(x + y)), on the product grid `(x, y)`.
+    """The complex field of a plane's waves on the product grid, times exp(iK(x + y)).
 
-    That factor lets the FFT do the padding, and rows of zeros are never transformed.
+    The factor arises because the FFT takes the first wave for the mean. It saves any reordering.
     """
     size = product_grid(plane.shape[-1] // 2)
-    return torch.fft.ifft(torch.fft.ifft(plane, size, norm="forward").mT, size, norm="forward")
+    return torch.fft.ifft2(plane, (size, size), norm="forward")
 
 
 def squared(plane: Tensor) -> Tensor:
     """The plane of a complex field's square, free of aliasing, times the product grid's points."""
     limit, field = plane.shape[-1] // 2, plane_to_grid(plane)
-    kept = slice(limit, 3 * limit + 1)
-    return torch.fft.fft(torch.fft.fft(field * field)[..., kept].mT)[..., kept]
+    return torch.fft.fft2(field * field)[..., limit : 3 * limit + 1, limit : 3 * limit + 1]
 
 
 def mean_square(modes: Tensor) -> Tensor:
@@ -239,16 +238,6 @@ def resample(
     )
     with torch.autocast(field.device.type, enabled=False):
         return rows @ (field @ columns.T)
-
-
-def looks_periodic(fields: Tensor) -> bool:
-    """Whether fields bend no more sharply across their edges than anywhere inside."""
-    for axis in (-2, -1):
-        bend = fields.roll(1, axis) - 2 * fields + fields.roll(-1, axis)
-        sharpness = bend.movedim(axis, 0).flatten(1).square().mean(1)
-        if len(sharpness) < 3 or max(sharpness[0], sharpness[-1]) > 2 * sharpness[1:-1].max():
-            return False
-    return True
 
 
 def shell_sums(density: Tensor) -> Tensor:

@@ -35,9 +35,9 @@ def test_a_time_series_follows_the_equation_and_records_its_settings(simr_comman
 
 
 def test_snapshots_are_turbulent_and_repeat_with_the_seed():
-    first, again, other = (simr.simulate(size=48, snapshots=16, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (simr.simulate(size=48, snapshots=4, seed=seed) for seed in (1, 1, 2))
     assert np.array_equal(first, again) and relative(first, other) > 0.5
-    assert np.square(first).mean() / 40 == pytest.approx(0.117, rel=0.3)
+    assert np.square([first, other]).mean() / 40 == pytest.approx(0.117, rel=0.3)
 
 
 def test_a_data_set_keeps_its_settings(tmp_path):

@@ -60,6 +60,10 @@ def test_the_laminar_state_is_reached_from_rest(flow, device):
     assert relative(spectral.to_grid(kept, (32, 32)), laminar) < 1e-5
 
 
+def test_an_unforced_fluid_at_rest_stays_so():
+    assert not solver.evolve(Flow(amplitude=0.0), np.zeros((8, 8)), 1.0).any()
+
+
 def test_the_energy_budget_closes():
     flow, states = Flow(drag=0.1), [turbulent(21)]
     for _ in range(50):

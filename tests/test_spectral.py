@@ -56,9 +56,3 @@ def test_velocity_and_curl_follow_the_sign_convention():
         < 1e-12
     )
     assert relative(spectral.to_grid(spectral.curl_modes(velocity), (16, 16)), omega) < 1e-12
-
-
-def test_whole_fields_look_periodic_and_crops_do_not(vorticity):
-    for field in torch.from_numpy(vorticity):
-        assert spectral.looks_periodic(field)
-        assert not spectral.looks_periodic(field[:96, :96])
