@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import torch
 
@@ -77,7 +78,7 @@ def train(
     )
     recipe = asked.recipe(architecture, 1000, parent is not None)
     augment = augmentation(task, asked.shifts)
-    count = len(places[0]) * (10 if augment else 1)
+    count = len(file) * (10 if augment else 1)
     if parent:
         network = starters.heir(parent, task, str(asked.model))
     else:
@@ -127,4 +128,9 @@ def train(
             report(f"training did not clearly improve on {asked.model or name}, which is kept")
             model = run(rivals[name], {"history": replace(phase, recipe=None)}, prepared=True)
             rivals["model"] = rivals[name]
-    return model, contest.scores(rivals, Supervised(test))
+    scores = contest.scores(rivals, Supervised(test))
+    if model.network.flexible and not parent:
+        # A covariance needs many snapshots, and the held-out ones have now done their job.
+        model.network.learn(chain(*(part.typical() for part in (learn, validate, test))))
+        report("after scoring, the model's covariance was taken again from all three parts")
+    return model, scores
