@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from pathlib import Path
-from statistics import median
 from typing import Annotated, Any
 
 import typer
@@ -193,10 +192,7 @@ def assimilate(
         given["reynolds"] = reynolds if reynolds == "auto" else float(reynolds)
     except ValueError as error:
         raise SimrError(f"--reynolds is a number or auto, not {reynolds!r}") from error
-    result = simr.assimilate(**given)
-    if reynolds == "auto":
-        print(f"Reynolds number: {median(result.reynolds):.2f}")
-    print(f"largest error on held-out sensors, beyond the noise: {max(result.held_out_errors):.1%}")
+    print(simr.assimilate(**given).summary())
 
 
 @_reads_files

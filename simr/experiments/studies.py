@@ -1,10 +1,12 @@
 """From the settings of an assimilation study to its bundle."""
 
+import math
 import time
 from dataclasses import asdict
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from simr import metrics, solver, spectral
 from simr.data import Snapshots
@@ -14,61 +16,89 @@ from simr.experiments import pinn
 from simr.experiments.study_presets import Study
 from simr.experiments.workspace import Workspace
 from simr.flow import Flow
-from simr.inference import assimilation
-from simr.inference.assimilation import Problem
+from simr.inference.assimilation import Problem, fit_record, no_guess
 from simr.inference.first_guess import learned_guess
-from simr.sensors import Domain, Sensors, Task, add_noise
+from simr.sensors import Domain, Sensors, Task, add_noise, rms
 
-GAP, SHOWN = 0.25, (48, 48)
+#: The grid of a film's frames, and the grid on which the PINN is scored.
+_SHOWN, _SCORED = (48, 48), 128
+#: The truth has the modes of a dealiased 128² grid at least.
+_LEAST_LIMIT = 42
+#: A spike's size, as a multiple of the readings' rms.
+_SPIKE = 5.0
 
 
-def _error(states: Tensor, truth: Tensor) -> Tensor:
-    """The relative L2 error of vorticity modes."""
-    miss = spectral.with_limit(states, spectral.limit_of(truth)) - truth
-    return (spectral.mean_square(miss) / spectral.mean_square(truth)).sqrt()
+def _error(states: Tensor, truth: Tensor, channels: int = 1) -> Tensor:
+    """The relative L2 error of vorticity modes, or with two channels of their velocity."""
+    both = torch.stack([spectral.with_limit(states, spectral.limit_of(truth)) - truth, truth])
+    both = spectral.velocity_modes(both) if channels == 2 else both.unsqueeze(-3)
+    miss, whole = spectral.mean_square(both).sum(-1)
+    return (miss / whole).sqrt()
 
 
 def _forecast_errors(flow: Flow, states: Tensor, truth: Tensor, span: int) -> Tensor:
     """The error after each of `span` time units, when estimates and truth both run on freely."""
-    both, errors = torch.cat([spectral.with_limit(states, spectral.limit_of(truth)), truth]), []
-    for _ in range(span + 1):
-        errors.append(_error(*both.chunk(2)))
+    both = torch.cat([spectral.with_limit(states, spectral.limit_of(truth)), truth])
+    errors = [_error(*both.chunk(2))]
+    for _ in range(span):
         both = solver.evolve(flow, both, 1.0, solver.STABLE)
+        errors.append(_error(*both.chunk(2)))
     return torch.stack(errors, 1)
+
+
+def _problem(study: Study, generator: Generator) -> Problem:
+    """The sensors, and what the method is told."""
+    flow, count = Flow(study.assumed or study.reynolds), study.sensors**2
+    task = Task(Domain((study.sensors, study.sensors)), Sensors(study.quantity), flow)
+    if study.layout != "grid":
+        shares = torch.rand(count, 2, generator=generator, device=generator.device).cpu()
+        if study.layout == "line":
+            shares = torch.stack([torch.arange(count) / count, shares[0, 1].expand(count)], 1)
+        task = task.at(2 * math.pi * shares)
+    noise = study.noise if study.assumed_noise is None else study.assumed_noise
+    gap = study.assumed_gap or study.gap
+    return Problem(task, gap, None if noise == "unknown" else noise, study.estimate)
+
+
+def _readings(study: Study, task: Task, truth: Tensor, generator: Generator) -> Tensor:
+    """`(record, frame, channels, sensor)`, with the study's flaws."""
+    readings = add_noise(task.operator(truth[0, 0])(truth), study.noise, generator)
+    lost = round(study.missing * readings[0].numel())
+    for record in readings:
+        order = torch.randperm(record.numel(), generator=generator, device=generator.device)
+        record.view(-1)[order[: study.spikes]] += _SPIKE * rms(record)
+        record.view(-1)[order.flip(0)[:lost]] = math.nan
+    return readings.unflatten(-1, task.coarse).mT.flatten(-2) if study.transposed else readings
 
 
 def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor) -> Arrays:
     if study.pinn_steps:
-        fields = pinn.fit_pinn(problem, readings[:, 0], 128, study.pinn_steps)
-        exact = spectral.to_grid(truth, (128, 128))
+        fields = pinn.fit_pinn(problem, readings[:, 0], _SCORED, study.pinn_steps)
+        exact = spectral.to_grid(truth, (_SCORED, _SCORED))
         return {"error": metrics.rel_l2(fields[:, None], exact[:, None])}
-    guess = learned_guess(problem, readings.device) if study.warm else lambda _: None
-    fits = [
-        fit
-        for _, fit in assimilation.fit_record(
-            problem, lambda a, b: readings[a:b], len(readings), guess
-        )
-    ]
+    guesser = learned_guess(problem, readings.device) if study.warm else no_guess
+    fits = [*fit_record(problem, lambda start, stop: readings[start:stop], len(readings), guesser)]
     states = torch.cat([spectral.with_limit(fit.states, spectral.limit_of(truth)) for fit in fits])
     return {
         "states": states,
-        "error": _error(states, truth),
+        "error": _error(states, truth, problem.task.channels),
+        "estimated_error": torch.cat([fit.errors for fit in fits]),
+        "refused": torch.tensor(any(fit.fault for fit in fits)),
+        "outliers": torch.tensor(sum(int(fit.outliers.sum()) for fit in fits)),
         "held_out_error": torch.tensor(max(fit.held_out_error for fit in fits)),
+        "noise": torch.tensor(fits[-1].noise),
         "reynolds": torch.tensor(fits[-1].reynolds),
     }
 
 
-def run_study(space: Workspace, study: Study) -> Bundle:
-    """A study's bundle. Each record is a trajectory of its own."""
-    flow = Flow(study.reynolds)
-    limit = max(42, spectral.rounded_limit(1.5 * needed_limit(flow)))
+def _arrays(space: Workspace, study: Study) -> Arrays:
+    flow, generator = Flow(study.reynolds), space.generator(study.seed)
+    limit = max(_LEAST_LIMIT, math.ceil(1.5 * needed_limit(flow)))
     sampling = Sampling(study.records, limit, study.seed, spin_up=study.spin_up, settle=2.0)
     start = Snapshots.simulate(flow, sampling, space.device).modes.to(space.device)
-    truth = Window(study.frames, GAP, "accurate").unroll(flow, start)
-    task = Task(Domain((study.sensors, study.sensors)), Sensors("vorticity"))
-    readings = add_noise(task.operator(start)(truth), study.noise, space.generator(study.seed))
-    problem = Problem(Flow(study.assumed or study.reynolds), task, GAP, study.noise, study.estimate)
-    results = []
+    truth = Window(study.frames, study.gap, "accurate").unroll(flow, start)
+    problem = _problem(study, generator)
+    readings, results = _readings(study, problem.task, truth, generator), []
     for number, record in enumerate(zip(readings, truth, strict=True), 1):
         wall, cpu = time.perf_counter(), time.process_time()
         result = _one_record(study, problem, *record)
@@ -83,12 +113,28 @@ def run_study(space: Workspace, study: Study) -> Bundle:
     arrays = {name: torch.stack([result[name] for result in results]) for name in results[0]}
     states = arrays.pop("states", None)
     if states is not None and study.forecast:
-        arrays["forecast_error"] = _forecast_errors(
-            flow, states[:, -1], truth[:, -1], study.forecast
-        )
+        last = states[:, -1], truth[:, -1]
+        arrays["forecast_error"] = _forecast_errors(flow, *last, study.forecast)
     if states is not None and study.film:
         arrays["readings"] = readings[0].view(-1, study.sensors, study.sensors)
         arrays["estimate"], arrays["truth"] = (
-            spectral.to_grid(m[0], SHOWN).half() for m in (states, truth)
+            spectral.to_grid(modes[0], _SHOWN).half() for modes in (states, truth)
         )
-    return Bundle(arrays, {"settings": asdict(study), "gap": GAP})
+    return arrays
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    """All the parts' records, and each one's `kind`. Short records are padded with NaN."""
+    kinds = [number for number, part in enumerate(parts) for _ in part["error"]]
+    arrays = {"kind": torch.tensor(kinds)}
+    for name, first in parts[0].items():
+        rows = [row for part in parts for row in part[name]]
+        arrays[name] = pad_sequence(rows, True, math.nan) if first.ndim > 1 else torch.stack(rows)
+    return arrays
+
+
+def run_study(space: Workspace, study: Study) -> Bundle:
+    """A study's bundle. Each record is a trajectory of its own."""
+    parts = [_arrays(space, kind) for kind in study.kinds]
+    arrays = _joined(parts) if parts else _arrays(space, study)
+    return Bundle(arrays, {"settings": asdict(study), "gap": study.gap})

@@ -1,18 +1,22 @@
 """The settings of the assimilation studies, in each profile."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from simr.experiments.settings import Stored, same
+from simr.sensors import Quantity
 
 
 @dataclass(frozen=True)
 class Study:
-    """Assimilation of `records` fresh records from `sensors`² vorticity sensors, in one bundle.
+    """Assimilation of `records` fresh records from `sensors`² sensors, in one bundle.
 
-    The method is told the Reynolds number `assumed`, by default the true one, and may `estimate`
-    it from there. `warm` allows a learned first guess. With `pinn_steps`, a coordinate network
-    does the fitting instead. `forecast` is how long to run on from the last frame, and `film`
-    keeps the first record's fields.
+    A share `missing` of the readings is lost, `spikes` of them are far off, and `transposed` swaps
+    x and y. The method is told the Reynolds number `assumed`, `assumed_gap` and `assumed_noise`,
+    by default the true ones, and may `estimate` the first. `warm` allows a learned first guess.
+    With `pinn_steps`, a coordinate network does the fitting instead. `forecast` is how long to
+    run on from the last frame, and `film` keeps the first record's fields. A study of `kinds`
+    holds their records, one kind after another.
     """
 
     name: str = field(compare=False)
@@ -29,11 +33,54 @@ class Study:
     film: bool = False
     seed: int = 21
     spin_up: float = 100.0
+    quantity: Quantity = "vorticity"
+    layout: Literal["grid", "random", "line"] = "grid"
+    gap: float = 0.25
+    missing: float = 0.0
+    spikes: int = 0
+    transposed: bool = False
+    assumed_gap: float | None = None
+    assumed_noise: float | Literal["unknown"] | None = None
+    kinds: tuple["Study", ...] = ()
     part: str = field(default="assimilation", compare=False)
 
     def is_in(self, info: Stored, arrays: set[str]) -> bool:
         """Whether a bundle with this description is up to date."""
         return same(info["settings"], self)
+
+
+def _kinds(records: int) -> tuple[Study, ...]:
+    """Records that test the estimate of the error: sound ones, then some that should be refused."""
+    usual = Study("", records=records, warm=True, assumed_noise="unknown", spin_up=50.0)
+    kinds = {
+        "8×8, clean": usual,
+        "8×8, σ = 0.1": replace(usual, noise=0.1),
+        "8×8, σ = 0.5, stated": replace(usual, noise=0.5, assumed_noise=None),
+        "8×8, σ = 0.05, stated as 1": replace(usual, noise=0.05, assumed_noise=1.0),
+        "8×8, 30% missing": replace(usual, noise=0.03, missing=0.3),
+        "8×8, one spike": replace(usual, spikes=1),
+        "8×8, σ = 0.1, ten spikes": replace(usual, noise=0.1, spikes=10),
+        "8×8, four frames": replace(usual, frames=4),
+        "8×8, a gap of 0.75": replace(usual, gap=0.75, frames=5),
+        "8×8, 22 frames": replace(usual, noise=0.05, frames=22),
+        "8×8, a gap 2% off": replace(usual, assumed_gap=0.245),
+        "6×6, σ = 0.05": replace(usual, sensors=6, noise=0.05),
+        "16×16, σ = 0.02": replace(usual, sensors=16, noise=0.02),
+        "49 at random": replace(usual, sensors=7, layout="random"),
+        "25 of velocity, σ = 0.02": replace(
+            usual, sensors=5, layout="random", quantity="velocity", noise=0.02
+        ),
+        "Re 28, estimated": replace(usual, reynolds=28.0, assumed=40.0, estimate=True),
+        "Re 80, σ = 0.1": replace(usual, reynolds=80.0, noise=0.1),
+        "4×4": replace(usual, sensors=4),
+        "36 on one line": replace(usual, sensors=6, layout="line"),
+        "a gap 20% off": replace(usual, assumed_gap=0.2),
+        "Re 25% off, σ = 0.1": replace(usual, noise=0.1, assumed=50.0),
+        "transposed, σ stated as 2": replace(usual, transposed=True, assumed_noise=2.0),
+    }
+    return tuple(
+        replace(kind, name=name, seed=seed) for seed, (name, kind) in enumerate(kinds.items(), 700)
+    )
 
 
 def studies(profile: str) -> dict[str, Study]:
@@ -65,18 +112,19 @@ def studies(profile: str) -> dict[str, Study]:
         # Equal counts and seeds give the two the same records.
         Study("4dvar-pinn", records=3, pinn_steps=2500),
         Study("4dvar-pinn-rival", records=3),
+        Study("4dvar-trust", kinds=_kinds(3 if profile == "laptop" else 30)),
     ]
-    if profile == "smoke":
-        every = [
-            replace(
-                study,
-                reynolds=min(study.reynolds, 40.0),
-                records=1,
-                frames=3,
-                spin_up=10.0,
-                forecast=min(study.forecast, 2),
-                pinn_steps=min(study.pinn_steps, 5),
-            )
-            for study in every
-        ]
-    return {study.name: study for study in every}
+    return {study.name: _small(study) if profile == "smoke" else study for study in every}
+
+
+def _small(study: Study) -> Study:
+    return replace(
+        study,
+        reynolds=min(study.reynolds, 40.0),
+        records=1,
+        frames=3,
+        spin_up=10.0,
+        forecast=min(study.forecast, 2),
+        pinn_steps=min(study.pinn_steps, 5),
+        kinds=tuple(map(_small, study.kinds[:2])),
+    )

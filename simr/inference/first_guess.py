@@ -1,52 +1,68 @@
-"""Where 4D-Var starts: a shipped network's reconstruction, if one fits the flow and the sensors."""
+"""Where assimilation starts: the best shipped model's reconstruction, if one knows the flow."""
 
-from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from simr import spectral
 from simr.inference import reconstruction, trained
-from simr.inference.assimilation import Guess, Problem
+from simr.inference.assimilation import Guess, Guesser, Problem
 from simr.inference.trained import TrainedModel
 from simr.sensors import Task
 
-
-def _fits(task: Task, problem: Problem) -> bool:
-    own, given = task.positions, problem.task.positions
-    alike = (task.flow, task.channels, own.shape) == (
-        problem.flow,
-        problem.task.channels,
-        given.shape,
-    )
-    return alike and torch.allclose(own, given, atol=1e-3)
+#: The grid that a guess is read on, and the modes that it holds. The solver soon grows finer ones.
+_GRID, _LIMIT = (48, 48), 23
+#: The members that give each mode's spread, to about 6%. Their covariances do not help.
+_MEMBERS = 64
+#: Sensors that lie closer than this, in the domain's units, are at the same place.
+_SAME_PLACE = 1e-3
 
 
-def learned_guess(problem: Problem, device: torch.device) -> Callable[[Tensor], Guess | None]:
-    """A map from a window's readings to a guess of its first frame, or to None for a cold start.
+def _same_sensors(card: dict[str, Any], task: Task) -> bool:
+    own, given = Task.from_dict(card["task"]).positions, task.positions
+    return own.shape == given.shape and torch.allclose(own, given, atol=_SAME_PLACE)
 
-    It gives None if no model fits, if the first frame has gaps, or if it is unusual for the model.
+
+def _too_noisy(card: dict[str, Any], noise: float) -> bool:
+    return noise / card["normalization"]["scale"] > card["noise_range"][1] + trained.NOISY
+
+
+def learned_guess(problem: Problem, device: torch.device) -> Guesser:
+    """Guess a frame with a shipped model of the problem's flow and quantity.
+
+    A model of the same sensors comes before one that takes any, then one that was trained for the
+    noise, then the one with the lowest error on its card. Without any, there is no guess.
     """
-    names = [name for name in trained.shipped_models() if name.endswith("-sensornet")]
-    tasks = {name: trained.task_of(name) for name in names}
-    name = next((name for name, task in tasks.items() if _fits(task, problem)), None)
-    model = TrainedModel.for_noise(name, problem.noise, device)[0] if name else None
+    task, load = problem.task, cache(partial(TrainedModel.load, device=device))
+    cards = {}
+    for folder in (trained.SHIPPED / name for name in trained.shipped_models()):
+        card = trained.read_card(folder)
+        own = Task.from_dict(card["task"])
+        if (own.flow, own.channels, own.sensors.rule) == (task.flow, task.channels, "point"):
+            cards[folder] = card
 
-    def guess(readings: Tensor) -> Guess | None:
-        if model is None or model.guard is None or not readings[0].isfinite().all():
+    def rank(card: dict[str, Any], noise: float) -> tuple[bool, bool, float]:
+        return not _same_sensors(card, task), _too_noisy(card, noise), card["scores"]["rel_l2"]
+
+    def guess(readings: Tensor, noise: float) -> Guess | None:
+        if readings.isnan().all():
             return None
-        network, task = model.network, model.network.task
-        first = readings[:1].float().unflatten(-1, task.coarse)
-        if model.guard.flags(
-            (first / network.scale).cpu(), problem.noise / network.scale.item()
-        ).any():
-            return None
-        field = reconstruction.predict(network, first, problem.noise, (48, 48))
-        best = task.vorticity(field, 23)[0].to(device)
-        if not network.options["spread"] or problem.estimate_reynolds:
-            return Guess(best)
-        generator = torch.Generator(device).manual_seed(0)
-        members = reconstruction.draw(network, first, 64, generator, problem.noise, (48, 48))
-        return Guess(best, spectral.to_modes(members[:, 0, 0], 23).std(0).to(device))
+        for folder, card in sorted(cards.items(), key=lambda item: rank(item[1], noise)):
+            network = load(folder).network
+            if network.flexible:
+                network = network.at(task.positions)
+            elif not _same_sensors(card, task) or readings.isnan().any():
+                continue
+            frame = readings[None].unflatten(-1, network.task.coarse)
+            best = task.vorticity(reconstruction.predict(network, frame, noise, _GRID), _LIMIT)
+            if not network.draws or problem.estimate_reynolds or _too_noisy(card, noise):
+                return Guess(best[0].to(device))
+            generator = torch.Generator(device).manual_seed(0)
+            members = reconstruction.draw(network, frame, _MEMBERS, generator, noise, _GRID)
+            return Guess(
+                best[0].to(device), task.vorticity(members[:, 0], _LIMIT).std(0).to(device)
+            )
+        return None
 
     return guess

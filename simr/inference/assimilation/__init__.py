@@ -1,0 +1,12 @@
+"""Assimilation: the solution of the equation that explains a record of readings.
+
+`problem` says what any method takes and gives, and `windows` runs 4D-Var along a record. `search`
+fits one window, with derivatives from `tangent`, and `diagnosis` judges the fit.
+"""
+
+from simr.inference.assimilation.problem import Fit, Guess, Guesser, Problem
+from simr.inference.assimilation.windows import fit_record, no_guess
+
+__all__ = ["Fit", "Guess", "Guesser", "Problem", "fit_record", "no_guess"]
+#: The bound on `held_out_error` that the book's figures still draw.
+TOLERANCE = 0.15
