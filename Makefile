@@ -3,20 +3,32 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.simr-installed
+NBVAL := "$(BIN)/pytest" -q --nbval-lax --nbval-current-env notebooks
 export PATH := $(BIN):$(PATH)
 
-.PHONY: book test install lint unit smoke notebooks
+# An environment that exists keeps the Python that made it.
+CHOSEN := $(if $(wildcard $(VENV)/bin/python),"$(BIN)/python",$(PYTHON))
+SUPPORTED := import sys; v = sys.version_info[:2]; sys.exit(not (3, 11) <= v <= (3, 13) and \
+	"error: simr needs Python 3.11, 3.12 or 3.13, and %s is %d.%d; remove any $(VENV), and run \
+	make PYTHON=python3.12" % ((sys.executable,) + v))
+
+.PHONY: book test install lint unit smoke notebooks references
 
 book: $(READY)
 	rm -rf _build
+	"$(BIN)/python" -m simr.book.site
 	"$(BIN)/jupyter-book" build --warningiserror --keep-going --quiet .
 	@echo "Open _build/html/index.html"
 
-test: lint unit smoke notebooks book
+# Two jobs at a time, with one thread each, the longest first.
+test: $(READY)
+	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 smoke unit notebooks lint
+	$(MAKE) --no-print-directory book
 
 install: $(READY)
 
 $(READY): pyproject.toml constraints.txt
+	@$(CHOSEN) -c '$(SUPPORTED)'
 ifeq ($(VENV),$(CONDA_PREFIX))
 	"$(BIN)/python" -m pip install --quiet --editable '.[book,test]'
 else
@@ -40,4 +52,8 @@ smoke: $(READY)
 	"$(BIN)/simr" reproduce --profile smoke
 
 notebooks: $(READY)
-	"$(BIN)/pytest" -q --nbval-lax --nbval-current-env notebooks/checks.ipynb
+	$(NBVAL)
+
+# After a change of results, figures or tables that is intended.
+references: $(READY)
+	OMP_NUM_THREADS=1 $(NBVAL) --write-references --numprocesses 2 --dist loadfile

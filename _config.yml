@@ -6,7 +6,8 @@ exclude_patterns: [_build, runs, build, ".*", ".*/**"]
 bibtex_bibfiles: [book/references.bib]
 
 execute:
-  execute_notebooks: force
+  # `make book` fills the cache, two pages at a time.
+  execute_notebooks: cache
   # These four compute for an hour or more. The pages read their committed results.
   exclude_patterns:
     - "*/simulate.ipynb"
@@ -20,17 +21,18 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
+  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
     html_static_path: [book/static]
     html_css_files: [book.css]
     html_theme_options:
       home_page_in_toc: true
       navbar_persistent: []  # The sidebar has the search box.
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     numfig: false
     bibtex_reference_style: author_year
     autodoc_typehints: none
     default_role: code
     nb_execution_raise_on_error: true
     nb_merge_streams: true
+    nb_render_markdown_format: myst

@@ -28,6 +28,7 @@ parts:
       - file: notebooks/browse
   - caption: Use it
     chapters:
+      - file: notebooks/library
       - file: notebooks/own-data
       - file: notebooks/own-model
       - file: book/commands

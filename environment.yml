@@ -3,23 +3,26 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - pytorch-cpu>=2.11
+  - pytorch>=2.11  # conda takes the CUDA build where it finds an NVIDIA driver.
   - numpy
   - pandas
   - matplotlib-base
   - seaborn-base
   - scipy
-  - scikit-image
   - safetensors
   - xarray
   - h5netcdf
   - h5py
   - typer
   - tqdm
+  - pillow
+  - psutil
+  - filelock
   - jupyter-book>=1.0.4,<2
   - papermill
-  - nbval
   - ipykernel
+  - nbval
+  - scikit-image  # Only the tests need it.
   - make
   - pip
   - pip:

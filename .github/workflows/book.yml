@@ -21,10 +21,10 @@ jobs:
       matrix:
         python: ["3.11", "3.12"]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - name: Lint, test and build
@@ -33,7 +33,7 @@ jobs:
           # torch's CPU build, without several gigabytes of CUDA.
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       - if: matrix.python == '3.11'
-        uses: actions/upload-pages-artifact@v3
+        uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -49,4 +49,4 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -1,4 +1,4 @@
-"""A slider over test fields, as plain HTML that needs no server and no network."""
+"""Sliders over test fields and over time, as plain HTML that needs no server and no network."""
 
 import base64
 import io
@@ -10,19 +10,31 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
+from simr.evaluation import Bundle
 from simr.plots.fields import SIGNED, UNSIGNED, error_maps, shown_name
 
 _SWITCH = (
     "this.closest('.browser').querySelectorAll('.sample')"
     ".forEach((sample, i) => sample.hidden = i != this.value)"
 )
+#: Five frames a second, until the button is pressed again or the slider is touched.
+_PLAY = (
+    "const slider = this.parentNode.querySelector('input'); clearInterval(this.timer);"
+    "if (this.textContent == 'Pause') { this.textContent = 'Play'; return }"
+    "this.textContent = 'Pause';"
+    "slider.onchange = () => this.textContent == 'Pause' && this.click();"
+    "this.timer = setInterval(() => {"
+    "slider.value = (+slider.value + 1) % (+slider.max + 1); slider.oninput() }, 200)"
+)
 
 
 def _panel(title: str, shares: np.ndarray, palette: str) -> str:
     pixels, buffer = colormaps[palette](shares[::-1].clip(0, 1), bytes=True), io.BytesIO()
-    Image.fromarray(pixels[..., :3]).save(buffer, "webp", quality=85, lossless=len(shares) < 32)
+    coarse = len(shares) < 32
+    Image.fromarray(pixels[..., :3]).save(buffer, "webp", quality=85, lossless=coarse)
     source = "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
-    return f'<div>{escape(title)}<img alt="{escape(title)}" src="{source}"></div>'
+    look = ' class="coarse"' * coarse
+    return f'<div>{escape(title)}<img{look} alt="{escape(title)}" src="{source}"></div>'
 
 
 def _scale(palette: str, low: float, name: str, high: float) -> str:
@@ -50,6 +62,18 @@ def _sample(readings: np.ndarray, truth: np.ndarray, estimates: Mapping[str, np.
     )
 
 
+def _one_at_a_time(views: Sequence[str], start: int, name: str, before: str, after: str) -> str:
+    """A slider called `name`, between two pieces of HTML, that chooses which view is shown."""
+    samples = [
+        f'<div class="sample"{" hidden" * (i != start)}>{v}</div>' for i, v in enumerate(views)
+    ]
+    control = f'type="range" max="{len(views) - 1}" value="{start}" autocomplete="off"'
+    return (
+        f'<div class="browser"><div class="controls">{before}<input {control} aria-label="{name}" '
+        f'oninput="{_SWITCH}">{after}</div>{"".join(samples)}</div>'
+    )
+
+
 def slider(
     titles: Sequence[str],
     readings: np.ndarray,
@@ -57,14 +81,26 @@ def slider(
     estimates: Mapping[str, np.ndarray],
 ) -> str:
     """Show one of the samples `(sample, channels, y, x)` at a time, from the middle one on."""
-    start = len(titles) // 2
-    samples = [
-        f'<div class="sample"{" hidden" * (i != start)}><p>{escape(title)}</p>'
-        f"{_sample(readings[i], truth[i], {name: e[i] for name, e in estimates.items()})}</div>"
+    views = [
+        f"<p>{escape(title)}</p>"
+        + _sample(readings[i], truth[i], {name: own[i] for name, own in estimates.items()})
         for i, title in enumerate(titles)
     ]
-    control = f'type="range" max="{len(titles) - 1}" value="{start}" autocomplete="off"'
-    return (
-        f'<div class="browser"><label>easiest <input {control} aria-label="test field" '
-        f'oninput="{_SWITCH}"> hardest</label>{"".join(samples)}</div>'
-    )
+    return _one_at_a_time(views, len(views) // 2, "test field", "easiest", "hardest")
+
+
+def film(bundle: Bundle) -> str:
+    """A record's readings, their reconstruction and the truth, to play or to step through."""
+    top, views = float(np.abs(bundle["truth"]).max()), []
+    for frame, error in enumerate(bundle["error"][0]):
+        titles = {"readings": "Readings", "estimate": "4D-Var", "truth": "Truth"}
+        panels = (
+            _panel(t, (bundle[key][frame] / top + 1) / 2, SIGNED) for key, t in titles.items()
+        )
+        views.append(
+            f"<p>At t = {frame * bundle.info['gap']:.2f} the error is {error:.1%}.</p>"
+            f'<div class="methods">{"".join(panels)}</div>'
+            + _scale(SIGNED, -top, "vorticity ω", top)
+        )
+    button = f'<button type="button" onclick="{_PLAY}">Play</button>'
+    return _one_at_a_time(views, 0, "time", button, "")

@@ -1,63 +1,70 @@
-"""What the notebooks share: a check on their parameters, results, and numbers for the prose."""
+"""What the notebooks share: their results, and how they show tables and readings of them."""
 
+from copy import copy
 from pathlib import Path
+from textwrap import dedent
 
 import numpy as np
-import pandas as pd
-from IPython.display import HTML
+from IPython.display import Markdown, display
+from pandas import DataFrame
 
+from simr.book import pipeline, references
 from simr.book.parameters import workspace
+from simr.book.tables import Table
 from simr.errors import require
 from simr.evaluation import Bundle
 from simr.experiments import results
-from simr.experiments.presets import check_profile
+from simr.experiments.settings import Experiment
 from simr.experiments.trials import SEEDS
 from simr.plots import style
+from simr.sensors import Task
+
+
+def say(text: str) -> None:
+    """Show a paragraph or more of MyST Markdown, such as a reading of the results."""
+    display(Markdown(dedent(text).strip()))
 
 
 def quote(**numbers: float | str) -> None:
-    """Make numbers available to the prose, as `{glue:text}` roles."""
+    """Let other pages cite these numbers, with `{glue:text}` roles."""
     from myst_nb import glue
 
     for name, value in numbers.items():
         glue(name, value if isinstance(value, str | int) else float(value), display=False)
-
-
-def _cell(value: object, published: bool) -> str:
-    """Three or four digits of a measured number, and all of a published one."""
-    if pd.isna(value) or value == 0:
-        return "0" if value == 0 else ""
-    if isinstance(value, float):
-        return format(
-            value,
-            "g"
-            if published
-            else ".0f"
-            if abs(value) >= 1e3
-            else "#.4g"
-            if abs(value) >= 10
-            else "#.3g",
-        )
-    return f"{value:,}" if isinstance(value, int) else str(value)
+        references.note(name, value)
 
 
 class Results:
     """The bundles that a notebook shows, as its parameters choose them.
 
-    They are the book's own, or those in the folder `results`. Where parameters change the
-    settings, they are computed as they are needed. Without a `profile`, it is the environment's
-    `SIMR_PROFILE`, or laptop.
+    They are the book's own, or else those that `simr reproduce` made. Where parameters change the
+    settings, they are computed as they are needed. A parameter with no effect is refused.
+
+    Args:
+        page: The notebook's name.
+        folder: A folder of bundles to show instead.
+        own: The notebook's parameters that are not settings.
     """
 
-    def __init__(self, profile: str | None = None, folder: str | Path | None = None) -> None:
-        self.space = workspace("results")
-        self.profile = profile or self.space.profile
-        check_profile(self.profile)
-        places = (place / "book/results" for place in (Path.cwd(), *Path.cwd().parents))
-        committed = next((p for p in places if p.is_dir()), Path("book/results")) / self.profile
-        self.folder = Path(folder or committed)
-        changes = "".join(f", {name} = {value}" for name, value in self.space.changes.items())
-        self.source = f"{self.profile} profile{changes}"
+    def __init__(self, page: str, folder: str | Path | None = None, own: str = "results") -> None:
+        self.page, self.space = page, workspace(own)
+        space = self.space
+        if space.changes and not folder:  # With a folder, `simr reproduce` has checked them.
+            space.check(
+                [name for part in pipeline.FIGURES.get(page, []) for name in space.names(part)]
+            )
+        committed = pipeline.checkout() / "book/results" / space.profile
+        usual = committed if committed.is_dir() and not space.changes else space.results
+        self.folder = Path(folder or usual).resolve()
+        require(
+            not space.changes or self.folder == space.results.resolve(),
+            "results has no effect beside parameters that change the settings; leave it out",
+        )
+        #: Whether these are the results that the book's readings were written for.
+        self.in_book = self.folder == committed.resolve()
+        changes = "".join(f", {name} = {value}" for name, value in space.changes.items())
+        self.source = f"{space.profile} profile{changes}"
+        references.watch()
 
     def __contains__(self, name: str) -> bool:
         return (self.folder / f"{name}.safetensors").exists()
@@ -67,9 +74,15 @@ class Results:
             return results.bundle(self.space, name)
         require(
             name in self,
-            f"{self.folder} has no bundle {name}; run simr reproduce --profile {self.profile}",
+            f"{self.folder} lacks {name}; run simr reproduce --profile {self.space.profile}",
         )
         return Bundle.load(self.folder / f"{name}.safetensors")
+
+    def beside(self, folder: str | Path) -> "Results":
+        """The bundles of a folder next to this one, or of an absolute path."""
+        other = copy(self)
+        other.folder = self.folder.parent / folder
+        return other
 
     def methods(self, flow: str, *names: str) -> dict[str, Bundle]:
         """The bundles `<flow>-<name>`, by their labels."""
@@ -83,14 +96,39 @@ class Results:
         """One array of each of the `repeats`, on a first axis."""
         return np.stack([bundle[key] for bundle in self.repeats(name)])
 
-    def table(self, frame: pd.DataFrame, caption: str, named: bool = True) -> HTML:
-        """A table under a caption, which names the profile if `named`."""
-        cells = {
-            column: [
-                _cell(value, "published" in f"{row} {column}") for row, value in values.items()
-            ]
-            for column, values in frame.items()
-        }
-        html = pd.DataFrame(cells, frame.index).to_html(border=0)
-        caption += f" ({self.source})" * named
-        return HTML(html.replace("<thead>", f"<caption>{caption}</caption><thead>", 1))
+    def _experiment(self, name: str) -> Experiment:
+        work = self.space[name]
+        assert isinstance(work, Experiment)
+        return work
+
+    def task(self, name: str) -> Task:
+        """The grid, the sensors and the flow of a bundle, under this notebook's parameters."""
+        return self._experiment(name).task
+
+    def setting(self, name: str) -> str:
+        """A bundle's task in a few words, such as "8×8 vorticity at Re 40"."""
+        task = self.task(name)
+        assert task.flow
+        rows, columns = task.coarse
+        return f"{rows}×{columns} {task.sensors.quantity} at Re {task.flow.reynolds:g}"
+
+    def cases(self, name: str) -> list[str]:
+        """What to call the test fields that a bundle keeps.
+
+        Only the book's own networks are known to find its three fields best, median and worst.
+        """
+        kept = self._experiment(name).splits.cases
+        if kept is None:
+            return ["weakest field", "field of median strength", "strongest field"]
+        if self.in_book and len(kept) == 3:
+            return ["best case", "median case", "worst case"]
+        return [f"test field {number}" for number in kept]
+
+    def table(self, frame: DataFrame, caption: str, named: bool = True) -> Table:
+        """A table under a caption, which names the profile and the parameters if `named`."""
+        return Table(frame, caption + f" ({self.source})" * named)
+
+    def check(self) -> None:
+        """Under nbval, compare what this notebook has shown of the book with its references."""
+        if self.in_book and self.space.profile == references.PROFILE:
+            references.settle(pipeline.checkout() / f"notebooks/references/{self.page}.json")

@@ -3,12 +3,18 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+
+from simr import models
+from simr.book import diagrams
 from simr.book.pipeline import checkout
+from simr.data import frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
+from simr.experiments.presets import TASKS
 from simr.experiments.workspace import Workspace
-from simr.inference import trained
-from simr.plots import fields, style
+from simr.inference import reconstruction, trained
+from simr.plots import style
 from simr.runtime import storage
 
 
@@ -40,18 +46,25 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
             with storage.atomic(target / file.name) as scratch:
                 shutil.copyfile(file, scratch)
     if profile == "laptop":
-        _draw_overview(clone / "book")
+        draw_overview(clone)
     return done
 
 
-def _draw_overview(book: Path) -> None:
-    """The picture on the first page and in the README, from the book's bundles."""
-
-    def load(name: str) -> Bundle:
-        return Bundle.load(book / f"results/laptop/{name}.safetensors")
-
-    rows = []
+def draw_overview(clone: Path) -> None:
+    """The picture on the first page and in the README, of fields that flatter neither network."""
+    rows, results = [], clone / "book/results/laptop"
     for flow, paper in {"re40": "simr-no", "re34": "picnn"}.items():
-        names = (f"{flow}-{method}" for method in ("aligned-bicubic", paper, "sensornet"))
-        rows.append((load(f"{flow}-truth"), {style.label(name): load(name) for name in names}))
-    style.save(fields.overview(rows, "laptop profile"), book / "static/overview.png")
+        task, names = TASKS[flow], [f"{flow}-{paper}", f"{flow}-sensornet"]
+        errors = np.stack([Bundle.load(results / f"{n}.safetensors")["rel_l2"] for n in names])
+        typical = np.abs(np.log(errors.T / np.median(errors, 1))).max(1).argmin()
+        truth = task.fields(frozen_test_set(flow).modes[[int(typical)]])
+        networks = {f"{flow}-aligned-bicubic": models.build("aligned-bicubic", task)}
+        for name in names:
+            networks[name] = trained.TrainedModel.load(clone / "simr/assets/models" / name).network
+        readings = task.observe(truth)
+        estimates = {
+            style.label(name): reconstruction.predict(network, readings)[0].numpy()
+            for name, network in networks.items()
+        }
+        rows.append((readings[0].numpy(), estimates, truth[0].numpy()))
+    style.save(diagrams.overview(rows, "laptop profile"), clone / "book/static/overview.png")

@@ -1,47 +1,15 @@
 """Figures of the assimilation studies."""
 
-import io
 from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from simr.evaluation import Bundle
 from simr.inference.assimilation import TOLERANCE
-from simr.plots import fields, style
+from simr.plots import style
 
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
-
-
-def film(bundle: Bundle, source: str) -> bytes:
-    """An animated GIF of the sensors, the reconstruction and the truth."""
-    figure, axes = style.plate(1, 3, (7.2, 2.9), source)
-    top, panels = (
-        float(np.abs(bundle["truth"]).max()),
-        {"readings": "Sensors", "estimate": "4D-Var", "truth": "Truth"},
-    )
-    images = {
-        key: fields.show(panel, bundle[key][0], title, top)
-        for panel, (key, title) in zip(axes, panels.items(), strict=True)
-    }
-    figure.colorbar(images["truth"], ax=axes, label="vorticity ω", shrink=0.85)
-    frames = []
-    for frame, error in enumerate(bundle["error"][0]):
-        for key, image in images.items():
-            image.set(
-                data=bundle[key][frame], interpolation="nearest" if key == "readings" else "bicubic"
-            )
-        axes[1].set_title(
-            f"4D-Var: t = {frame * bundle.info['gap']:.2f}, error {error:.1%}", fontsize=9
-        )
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", dpi=90)
-        figure.set_layout_engine("none")
-        frames.append(Image.open(picture).convert("RGB"))
-    gif = io.BytesIO()
-    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=200, loop=0)
-    return gif.getvalue()
 
 
 def histories(bundles: Mapping[str, Bundle], key: str, source: str) -> Figure:

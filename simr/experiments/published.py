@@ -49,4 +49,4 @@ SIMR_NO_CASES = (
     ),
 )
 #: Kelshaw, Rigas and Magri, section 4.2: the mean relative L2 error.
-PICNN_ERRORS = {"Bilinear": (0.2091,), "Bicubic": (0.1717,), "PI-CNN": (0.0872,)}
+PICNN_ERRORS = {"Bilinear": (0.2091,), "Bicubic": (0.1717,), "PI-CNN, as published": (0.0872,)}

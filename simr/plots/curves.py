@@ -11,6 +11,7 @@ from simr.evaluation import Bundle, Bundles
 from simr.plots import style
 
 ERROR = "relative L2 error"
+_THEIRS = "for the paper's own setting"
 
 
 def _names(axes: Axes, names: Sequence[str]) -> None:
@@ -42,7 +43,11 @@ def mean_errors(
     _names(axes, list(bundles))
     axes.set_ylabel(f"mean {ERROR}")
     axes.set_title(
-        "solid: measured here; hatched: published" if published else "", fontsize=9, loc="right"
+        "solid: measured here; hatched: published, for the paper's own setting"
+        if published
+        else "",
+        fontsize=9,
+        loc="right",
     )
     return figure
 
@@ -78,20 +83,24 @@ def error_boxes(
     _names(axes, list(bundles))
     axes.set(ylabel=ERROR, ylim=(0, None))
     axes.set_title(
-        "diamonds: published median and quartiles" if published else "", fontsize=9, loc="right"
+        "diamonds: published median and quartiles, for the paper's own setting"
+        if published
+        else "",
+        fontsize=9,
+        loc="right",
     )
     return figure
 
 
-def _shells(truth: Bundle) -> tuple[np.ndarray, int]:
-    """The shells up to the grid's Nyquist wavenumber, and the last that the simulation fills."""
-    return np.arange(1, truth["case_fields"].shape[-1] // 2 + 1), int(truth["limit"])
+def shells(truth: Bundle) -> np.ndarray:
+    """The shells from 1 to the grid's Nyquist wavenumber."""
+    return np.arange(1, truth["case_fields"].shape[-1] // 2 + 1)
 
 
 def spectra(bundles: Bundles, truth: Bundle, source: str, case: int | None = None) -> Figure:
     """Enstrophy and energy spectra and cumulative POD energy, of one case or the whole test set."""
     figure, axes = style.plate(1, 3, (10.5, 3.9), source)
-    k, limit = _shells(truth)
+    k, limit = shells(truth), int(truth["limit"])
     for name, bundle in {**bundles, "Truth": truth}.items():
         for panel, key in zip(axes, ("enstrophy", "energy"), strict=False):
             values = bundle[key] if case is None else bundle[f"case_{key}"][case]
@@ -101,7 +110,7 @@ def spectra(bundles: Bundles, truth: Bundle, source: str, case: int | None = Non
     for panel, (title, floor) in zip(
         axes, {"enstrophy spectrum": 1e-11, "energy spectrum": 1e-14}.items(), strict=False
     ):
-        panel.axvspan(limit, k[-1], color="#EEEEEE", zorder=0)
+        panel.axvspan(min(limit, k[-1]), k[-1], color="#EEEEEE", zorder=0)
         panel.set(xlabel="wavenumber k", ylabel=title, xlim=(1, k[-1]), ylim=(floor, 3))
     axes[2].set(xlabel="POD modes", ylabel="cumulative share of POD energy")
     axes[2].xaxis.get_major_locator().set_params(integer=True)
@@ -112,7 +121,7 @@ def spectra(bundles: Bundles, truth: Bundle, source: str, case: int | None = Non
 def by_wavenumber(bundles: Bundles, truth: Bundle, source: str, limit: int = 30) -> Figure:
     """In each shell: the energy over the truth's, the relative error, and the coherence."""
     figure, axes = style.plate(1, 3, (10.5, 3.9), source)
-    k = np.arange(1, limit + 1)
+    k = shells(truth)[:limit]
     for name, bundle in bundles.items():
         axes[0].semilogy(k, bundle["energy"][k] / truth["energy"][k], **style.line(name))
         axes[1].semilogy(k, bundle["error_by_wavenumber"][k], **style.line(name))
@@ -124,95 +133,4 @@ def by_wavenumber(bundles: Bundles, truth: Bundle, source: str, limit: int = 30)
         panel.set(xlabel="wavenumber k", ylabel=title)
     axes[2].set_ylim(-0.1, 1.03)
     style.legend(figure, axes[0])
-    return figure
-
-
-def learning(
-    bundles: Bundles, source: str, keys: Sequence[str] = ("train", "validation", "test")
-) -> Figure:
-    """Losses by epoch, one panel for each of `keys`."""
-    figure, axes = style.plate(1, len(keys), (3.3 * len(keys) + 0.5, 3.4), source, sharey=True)
-    for panel, key in zip(axes, keys, strict=True):
-        for name, bundle in bundles.items():
-            history = bundle.info["training"]["history"]
-            panel.semilogy(
-                [r["epoch"] for r in history], [r[key] for r in history], **style.line(name)
-            )
-        panel.set(xlabel="epoch", title={"train": "training"}.get(key, key))
-        panel.xaxis.get_major_locator().set_params(integer=True)
-    axes[0].set_ylabel("loss")
-    style.legend(figure, axes[0])
-    return figure
-
-
-def edge_errors(bundles: Bundles, source: str) -> Figure:
-    """The rms error against the distance from the domain's edge."""
-    figure, axes = style.plate(1, 1, (6.5, 3.6), source)
-    for name, bundle in bundles.items():
-        axes.plot(bundle["error_by_depth"][:46], **style.line(name))
-    axes.set(xlabel="grid points from the edge", ylabel="rms error of the velocity", ylim=(0, None))
-    style.legend(figure, axes)
-    return figure
-
-
-def noise_errors(panels: Mapping[str, Bundles], source: str) -> Figure:
-    """The mean error against the noise. Dotted: a model that can be told the noise, but is not."""
-    figure, axes = style.plate(1, len(panels), (10, 4), source)
-    for panel, (title, bundles) in zip(axes, panels.items(), strict=True):
-        for name, bundle in bundles.items():
-            levels, look = 100 * bundle["noise_levels"], style.line(name)
-            panel.semilogy(levels, bundle["noise_stated"], marker="o", markersize=3, **look)
-            if not np.array_equal(bundle["noise_stated"], bundle["noise_unstated"]):
-                panel.semilogy(
-                    levels,
-                    bundle["noise_unstated"],
-                    **look | {"linestyle": ":", "label": f"{name}, not told"},
-                )
-        panel.set(title=title, xlabel="noise, % of the readings' rms", ylabel=f"mean {ERROR}")
-        panel.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(0, -0.2), ncols=2)
-    return figure
-
-
-def error_against_cost(bundles: Bundles, source: str) -> Figure:
-    """The mean error on fresh fields against training time and against parameters."""
-    figure, axes = style.plate(1, 2, (10, 4.6), source, sharey=True)
-    for name, bundle in bundles.items():
-        paint, error = style.colour(name), bundle["fresh_rel_l2"].mean()
-        marker = "s" if "no augmentation" in name else "^" if "," in name else "o"
-        for panel, cost in zip(
-            axes, (bundle.training_minutes, bundle.info["cost"]["parameters"]), strict=True
-        ):
-            panel.loglog(cost, error, marker, color=paint, label=name, markersize=7)
-    axes[0].set(xlabel="training time, minutes", ylabel=f"mean {ERROR}")
-    axes[1].set_xlabel("parameters")
-    ticks = [0.05, 0.1, 0.2, 0.4]
-    axes[0].set_yticks(ticks, list(map(str, ticks)))
-    axes[0].tick_params(axis="y", which="minor", labelleft=False)
-    style.legend(figure, axes[0])
-    return figure
-
-
-def calibration(bundle: Bundle, truth: Bundle, source: str) -> Figure:
-    """The members' enstrophy spectrum over the truth's, and their spread against the error."""
-    figure, axes = style.plate(1, 2, (9, 3.6), source)
-    k, look = np.arange(1, 21), style.line("SensorNet")
-    axes[0].axhspan(0.85, 1.15, color="#EEEEEE")
-    axes[0].plot(
-        k,
-        (bundle["ensemble/enstrophy"] / bundle["ensemble/true_enstrophy"])[k],
-        **look | {"label": "members"},
-    )
-    axes[0].plot(
-        k,
-        bundle["enstrophy"][k] / truth["enstrophy"][k],
-        **look | {"label": "single estimate", "linestyle": ":"},
-    )
-    axes[0].set(
-        xlabel="wavenumber k", ylabel="enstrophy over the truth's", ylim=(0.4, 1.3), xticks=k[3::4]
-    )
-    axes[0].legend(frameon=False, loc="lower left")
-    spread, error = bundle["ensemble/spread"], bundle["ensemble/rel_l2"]
-    axes[1].loglog(spread, error, ".", color=look["color"], markersize=3, alpha=0.5)
-    axes[1].axline((0.1, 0.1), (0.2, 0.2), color="black", linewidth=0.6)
-    axes[1].set(xlabel="relative spread of the members", ylabel=f"{ERROR} of their mean")
     return figure

@@ -1,6 +1,6 @@
 """Pictures of fields. Panels that are compared share a colour scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +33,6 @@ def shown_name(field: np.ndarray) -> str:
     return "vorticity ω" if len(field) == 1 else "velocity u"
 
 
-def gallery(rows: Sequence[Mapping[str, np.ndarray]], name: str, source: str) -> Figure:
-    """Rows of titled fields on one scale."""
-    columns = max(map(len, rows))
-    figure, axes = style.plate(
-        len(rows), columns, (1.9 * columns + 0.9, 2.05 * len(rows) + 0.3), source, squeeze=False
-    )
-    top = max(float(np.abs(field).max()) for row in rows for field in row.values())
-    for panels, row in zip(axes, rows, strict=True):
-        for panel in panels[len(row) :]:
-            panel.set_axis_off()
-        for panel, (title, field) in zip(panels, row.items(), strict=False):
-            image = show(panel, field, title, top)
-    figure.colorbar(image, ax=axes, label=name, shrink=0.85)
-    return figure
-
-
 def error_maps(
     truth: np.ndarray, estimates: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, np.ndarray], float]:
@@ -77,44 +61,6 @@ def case_study(bundles: Bundles, truth: Bundle, case: int, source: str) -> Figur
         )
     figure.colorbar(image, ax=axes[0], label=shown_name(true), shrink=0.85)
     figure.colorbar(error, ax=axes[1], label="absolute error", shrink=0.85, extend="max")
-    return figure
-
-
-def overview(rows: Sequence[tuple[Bundle, Bundles]], source: str) -> Figure:
-    """For each truth and its methods: the middle case's readings, reconstructions and truth."""
-    figure, axes = style.plate(len(rows), 5, (9.4, 2.15 * len(rows) + 0.2), source)
-    for panels, (truth, bundles) in zip(axes, rows, strict=True):
-        case = len(truth["case_fields"]) // 2
-        true, readings = truth["case_fields"][case], truth["case_readings"][case]
-        top, size = float(np.abs(true[0]).max()), readings.shape[-1]
-        show(panels[0], readings[0], f"{size}×{size} readings", top)
-        for panel, (name, bundle) in zip(panels[1:], bundles.items(), strict=False):
-            field = bundle["case_fields"][case]
-            show(panel, field[0], name, top)
-            panel.set_xlabel(f"error {np.linalg.norm(field - true) / np.linalg.norm(true):.1%}")
-        image = show(panels[-1], true[0], "Truth", top)
-        figure.colorbar(image, ax=panels, label=shown_name(true), shrink=0.9)
-    return figure
-
-
-def ensemble(bundle: Bundle, truth: Bundle, cases: Mapping[str, int], source: str) -> Figure:
-    """For each case: the truth, the estimate, two members, their spread and the true error."""
-    figure, axes = style.plate(
-        len(cases), 6, (10.6, 1.85 * len(cases) + 0.4), source, squeeze=False
-    )
-    for panels, (name, case) in zip(axes, cases.items(), strict=True):
-        true, best = truth["case_fields"][case, 0], bundle["case_fields"][case, 0]
-        members, error = bundle["ensemble/case_members"][:, case, 0], np.abs(best - true)
-        shown = {"Truth": true, "Estimate": best, "Member 1": members[0], "Member 2": members[1]}
-        for panel, (title, field) in zip(panels, shown.items(), strict=False):
-            image = show(panel, field, title, float(np.abs(true).max()))
-        show(
-            panels[4], bundle["ensemble/case_spread"][case, 0], "Spread", error.max(), signed=False
-        )
-        miss = show(panels[5], error, "Error", error.max(), signed=False)
-        panels[0].set_ylabel(name)
-        figure.colorbar(image, ax=panels[:4], label="ω", shrink=0.85)
-        figure.colorbar(miss, ax=panels[4:], shrink=0.85)
     return figure
 
 

@@ -29,8 +29,10 @@ _METHODS = {
     "truth": ("Truth", "#000000"),
 }
 _VARIANTS = {
-    "800": "800 fields",
-    "800-plain": "800 fields, no augmentation",
+    "800": "same data",
+    "800-plain": "same data, no augmentation",
+    "unwrapped": "as published",
+    "uncut": "periodic input",
     "few": "few labels",
     "few-residual": "few labels + residual",
     "no-gate": "no gate",
@@ -39,10 +41,12 @@ _VARIANTS = {
     "no-head": "no head",
     "no-position": "no positional features",
     "position": "positional features",
-    "long": "four times the steps",
+    "long": "longer training",
     "aligned": "aligned input",
     "sensors-only": "sensor loss alone",
 }
+#: A method's own curve is solid. Variants are dashed, but for one that is drawn beside another.
+_DASHES = {"": "-", "periodic input": ":"}
 
 
 def label(run: str) -> str:
@@ -68,7 +72,7 @@ def line(name: str) -> dict[str, Any]:
     return {
         "label": plain(name),
         "color": colour(name),
-        "linestyle": ":" if name.endswith("uncut") else "--" if "," in name else "-",
+        "linestyle": _DASHES.get(name.partition(", ")[2], "--"),
         "linewidth": 1.5,
     }
 
@@ -106,4 +110,4 @@ def legend(figure: Figure, axes: Axes) -> None:
 def save(figure: Figure, path: Path) -> None:
     """Write a figure in the format of its extension."""
     with storage.atomic(path) as scratch:
-        figure.savefig(scratch, dpi=150)
+        figure.savefig(scratch, dpi=150, metadata={"Creator": storage.SIGNATURE})

@@ -1,0 +1,86 @@
+"""What makes the notebooks true under parameters, and able to fail."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from simr.book import notebook, pipeline, references
+from simr.book.tables import Table
+from simr.errors import SimrError
+from simr.experiments.workspace import Workspace
+from simr.plots import style
+
+NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+
+
+def picture(curve=(1, 1e-4, 1e-9), bar=0.5, field=((1, 2), (3, -4))):
+    figure, axes = style.plate(1, 3, (6, 2), "")
+    axes[0].semilogy(curve)
+    axes[1].bar(0, bar)
+    axes[2].imshow(np.array(field))
+    return figure
+
+
+def table(middle=50.0):
+    return Table(pd.DataFrame({"error": [*range(50), middle, *range(50)]}, dtype=float), "")
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda: (picture(curve=(1, 1e-4, 1.01e-9)), table()),
+        lambda: (picture(bar=0.501), table()),
+        lambda: (picture(field=((1, 3), (2, -4))), table()),
+        lambda: (picture(field=((-1, -2), (-3, 4))), table()),
+        lambda: (picture(), table(50.01)),
+        lambda: (picture(),),
+    ],
+)
+def test_any_change_to_what_is_shown_differs_from_its_references(changed, monkeypatch, tmp_path):
+    def settle(mode, *shown):
+        monkeypatch.setenv("SIMR_REFERENCES", mode)
+        references.watch()
+        for one in shown:
+            references.record(one)
+        references.settle(tmp_path / "page.json")
+
+    settle("write", picture(), table())
+    settle("check", picture(), table())
+    with pytest.raises(AssertionError, match="make references"):
+        settle("check", *changed())
+
+
+def results(monkeypatch, page, folder=None, **changes):
+    monkeypatch.setattr(notebook, "workspace", lambda _: Workspace("laptop", changes=changes))
+    return notebook.Results(page, folder)
+
+
+def test_only_the_stored_results_get_the_books_readings_and_names(monkeypatch, tmp_path):
+    book = results(monkeypatch, "simr-no-cases")
+    assert book.in_book and book.cases("re40-truth")[0] == "best case"
+    rerun = results(monkeypatch, "simr-no-cases", tmp_path)
+    assert not rerun.in_book and rerun.cases("re40-truth")[0] == "test field 173"
+    other = results(monkeypatch, "simr-no-cases", reynolds=60, stride=8)
+    assert not other.in_book and other.cases("re40-truth")[0] == "weakest field"
+    assert other.setting("re40-truth") == "16×16 vorticity at Re 60"
+
+
+def test_a_notebook_refuses_a_parameter_that_does_nothing_for_it(monkeypatch):
+    assert results(monkeypatch, "picnn-results", frames=3).source == "laptop profile, frames = 3"
+    for page in ("simr-no-results", "assimilation-results", "browse"):
+        with pytest.raises(SimrError, match="frames has no effect"):
+            results(monkeypatch, page, frames=3)
+
+
+@pytest.mark.parametrize("page", pipeline.FIGURES)
+def test_a_figure_notebook_takes_the_pipelines_parameters_and_checks_itself(page):
+    cells = json.loads((NOTEBOOKS / f"{page}.ipynb").read_bytes())["cells"]
+    (declared,) = (c["source"] for c in cells if "parameters" in c["metadata"].get("tags", []))
+    names = {line.split(" = ")[0] for line in declared}
+    assert {"profile", "device", "root", "results", "changes"} <= names
+    assert cells[-1]["source"][-1] == "run.check()"
+    assert f'Results("{page}", results)' in "".join(line for c in cells for line in c["source"])
+    assert not any("{glue" in line for cell in cells for line in cell["source"])

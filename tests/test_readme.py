@@ -1,0 +1,66 @@
+"""The README's figures are typed by hand, so each is compared with the stored result behind it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from simr.book import tables
+from simr.evaluation import Bundle
+from simr.experiments import published
+
+CLONE = Path(__file__).parent.parent
+README = (CLONE / "README.md").read_text(encoding="utf-8")
+
+
+def bundle(name):
+    return Bundle.load(CLONE / f"book/results/laptop/{name}.safetensors")
+
+
+def error(name):
+    return bundle(name)["fresh_rel_l2"].mean()
+
+
+def seeds(name):
+    return [bundle(name + suffix) for suffix in ("", "+seed=1", "+seed=2")]
+
+
+def training_fields(name):
+    return next(iter(bundle(name).info["training"]["data"].values()))["sampling"]["count"]
+
+
+def timings(name):
+    return json.loads((CLONE / f"book/results/speed/{name}-cpu.json").read_bytes())
+
+
+def test_the_table_of_results():
+    records = bundle("4dvar-clean")["error"]
+    for text in (
+        f"on {len(bundle('re40-sensornet')['fresh_rel_l2']):,} fresh fields or {len(records)} ",
+        f"| {published.SIMR_NO_ERRORS['SIMR-NO'][0]} | {error('re40-simr-no'):.3f} | SensorNet: "
+        f"{error('re40-sensornet-800'):.3f} on the paper's {training_fields('re40-sensornet-800')} "
+        f"fields, {error('re40-sensornet'):.3f} on {training_fields('re40-sensornet'):,} |",
+        f"| {published.PICNN_ERRORS['PI-CNN, as published'][0]} | "
+        f"{error('re34-picnn-unwrapped'):.3f} as published, {error('re34-picnn'):.3f} with our two "
+        f"repairs | SensorNet: {error('re34-sensornet'):.4f} |",
+        f"{records.shape[1]} frames, the last seven | | | 4D-Var: {records[:, -7:].mean():.4f} |",
+    ):
+        assert text in README
+
+
+def test_the_verdicts():
+    own, fno = (
+        np.mean([b["fresh_rel_l2"] for b in seeds(n)]) for n in ("re40-simr-no", "re40-fno")
+    )
+    assert f"leads FNO by {1 - own / fno:.1%}, not {published.SIMR_NO_GAINS['FNO']:.1%}" in README
+    shells = tables.reach({"own": seeds("re40-simr-no")}, bundle("re40-truth")).iloc[0, 0]
+    assert f"follows the spectrum to k = {min(map(int, shells.split(',')))}," in README
+
+
+def test_the_speed():
+    seconds = {name: row["seconds"] for name, row in timings("solver")["rows"].items()}
+    peer = min(time for name, time in seconds.items() if "simr" not in name)
+    assert f"the solver is {peer / seconds['simr, RK4']:.1f} times as fast" in README
+    cases = [case["seconds"] for own in timings("layer")["rows"].values() for case in own.values()]
+    gains = [case["neuraloperator"] / case["simr"] for case in cases]
+    assert f"the spectral layer {min(gains):.0f} to {max(gains):.0f} times as fast" in README
