@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from simr.evaluation import Bundle
-from simr.inference.assimilation import TOLERANCE
 from simr.plots import style
 
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
@@ -37,7 +36,7 @@ def sweeps(panels: Mapping[str, Mapping[float, Bundle]], source: str) -> Figure:
         errors = {value: bundle["error"][:, -7:].mean(1) for value, bundle in bundles.items()}
         panel.loglog(list(errors), [np.median(e) for e in errors.values()], color=paint)
         for value, bundle in bundles.items():
-            passed = bundle["held_out_error"] <= TOLERANCE
+            passed = bundle["refused"] == 0
             panel.plot(
                 [value] * passed.sum(),
                 errors[value][passed],
