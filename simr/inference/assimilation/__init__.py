@@ -8,5 +8,3 @@ from simr.inference.assimilation.problem import Fit, Guess, Guesser, Problem
 from simr.inference.assimilation.windows import fit_record, no_guess
 
 __all__ = ["Fit", "Guess", "Guesser", "Problem", "fit_record", "no_guess"]
-#: The bound on `held_out_error` that the book's figures still draw.
-TOLERANCE = 0.15
