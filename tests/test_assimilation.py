@@ -166,6 +166,12 @@ def test_bad_records_are_refused(shape, options, cause):
         simr.assimilate(np.ones(shape), **{"reynolds": 40, "gap": 0.25} | options)
 
 
+@pytest.mark.parametrize(("factor", "cause"), [(0, "as NaN"), (1e30, "units"), (1e-6, "units")])
+def test_readings_of_an_absurd_size_are_refused(factor, cause):
+    with pytest.raises(SimrError, match=cause):
+        simr.assimilate(factor * fine(3)[:, ::16, ::16], reynolds=40, gap=0.25)
+
+
 def test_the_guess_comes_from_a_model_of_the_same_flow():
     def guess(reynolds):
         task = Task(Domain((8, 8)), Sensors("vorticity"), Flow(reynolds))
@@ -177,9 +183,13 @@ def test_the_guess_comes_from_a_model_of_the_same_flow():
 
 
 def test_windows_overlap_and_stay_small():
-    assert windows.window_starts(13, 0.25, 64) == [0]
-    assert windows.window_starts(27, 0.25, 64) == [0, 6, 12, 14]
-    assert windows.window_starts(32, 1e-6, 4096) == [0, 8, 16]
+    def starts(frames, gap, side):
+        task = Task(Domain((side, side)), Sensors("vorticity"), Flow())
+        return windows.window_starts(Problem(task, gap), frames)
+
+    assert starts(13, 0.25, 8) == [0]
+    assert starts(27, 0.25, 8) == [0, 6, 12, 14]
+    assert starts(33, 1e-6, 64) == [0, 8, 16]
 
 
 def test_the_pinns_residuals_match_the_two_mode_case():

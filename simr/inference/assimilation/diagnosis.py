@@ -11,6 +11,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from simr.errors import require
 from simr.inference.assimilation.problem import Fit, Problem
 from simr.inference.assimilation.search import FREE, Search, late
 from simr.inference.assimilation.tangent import SETTINGS
@@ -125,7 +126,7 @@ def _unexplained(problem: Problem, misfit: float, white: float, size: float) -> 
     if _beyond(misfit, min(stated, math.hypot(white, coloured))) <= TOLERANCE * size:
         return None
     start = f"the fit misses the readings by {misfit:.2g}, or {misfit / size:.0%} of their rms"
-    if _beyond(misfit, white) <= TOLERANCE * size:
+    if _beyond(misfit, white) <= TOLERANCE * size and misfit < size:
         return f"{start}, at random; give --noise {misfit:.2g} if they are so noisy, or add sensors"
     return (
         f"{start}, in a pattern that noise does not explain; check the order of x and y (--axes), "
@@ -140,6 +141,10 @@ def diagnose(search: Search) -> Fit:
     A frame's error has three independent parts: the posterior's spread, carried to that frame;
     the modes outside the disc; and how far the field would move if the settings were free.
     """
+    require(
+        search.run.states.isfinite().all(),
+        "the solver blew up; check --amplitude, and that the readings are in the equation's units",
+    )
     search.linearize()
     problem, run, size, variance = search.problem, search.run, search.size, search.variance()
     bound = _SIGNIFICANT * (variance + _PATCHY * search.unresolved()).sqrt()

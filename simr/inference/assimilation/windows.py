@@ -9,7 +9,7 @@ from torch import Tensor
 from simr.errors import require
 from simr.inference.assimilation.diagnosis import MOST_ERROR, diagnose
 from simr.inference.assimilation.problem import SPAN, Fit, Guess, Guesser, Problem, Tick
-from simr.inference.assimilation.search import Search
+from simr.inference.assimilation.search import Search, typical
 from simr.runtime import devices
 from simr.sensors import rms
 
@@ -17,8 +17,13 @@ from simr.sensors import rms
 MOST_REYNOLDS = 500
 #: The unknowns grow as its square, and the time as its sixth power.
 MOST_WAVENUMBER = 12
-#: A window holds at most so many frames and readings, which keeps its derivatives within 2 GB.
-_MOST_FRAMES, _MOST_READINGS = 100, 2**16
+#: Bounds on a window's frames and readings that keep each of its arrays within about 1 GB. A
+#: frame's derivatives grow as the Reynolds number, so the first is on frames × Re.
+_MOST_FRAMES_BY_REYNOLDS, _MOST_READINGS = 16_000, 2**16
+#: Below this, the disc and the solver's limit no longer shrink.
+_LEAST_REYNOLDS = 20.0
+#: Readings this large are ten times the vorticity at Re 500, and too fast for the solver's steps.
+_LARGEST = 50.0
 #: The disc and the solver's limit suit Reynolds numbers within this factor of the assumed one.
 _SAME_REYNOLDS = 1.25
 #: Noise below this share of the readings' rms makes no difference to a guess.
@@ -37,7 +42,15 @@ def no_guess(readings: Tensor, noise: float) -> None:
 
 def _window(problem: Problem, readings: Tensor, guesser: Guesser, tick: Tick) -> Fit:
     """Fit readings `(frame, channels, sensor)`: from a guess, and if that misleads from nothing."""
-    require(readings.nan_to_num().any(), "all readings in a window are zero or missing")
+    require(
+        typical(readings) > 0,
+        "most readings in a window are zero, or all are missing; write a missing reading as NaN",
+    )
+    require(
+        typical(readings) < _LARGEST,
+        f"the readings are about {typical(readings):.2g}, where 1 is usual; give them in the "
+        "equation's units",
+    )
 
     def attempt(problem: Problem, guess: Guess | None, start: Tensor | None) -> tuple[Fit, bool]:
         search = Search(problem, readings, guess, start)
@@ -51,21 +64,22 @@ def _window(problem: Problem, readings: Tensor, guesser: Guesser, tick: Tick) ->
     # The fit may show that the guess read an outlier, or assumed another noise or another flow.
     other_noise = abs(fit.noise - noise) > max(noise / 2, _QUIET * rms(readings))
     other_flow = abs(math.log(fit.reynolds / problem.flow.reynolds)) > math.log(_SAME_REYNOLDS)
+    other_flow &= fit.reynolds <= MOST_REYNOLDS
     misread = guess and guess.spread is not None and (other_noise or fit.outliers[0].any())
     if other_flow or (misread and fit.error <= MOST_ERROR):
         guess = guesser(readings[0].masked_fill(fit.outliers[0], math.nan), fit.noise)
-        found = problem.at_reynolds(min(fit.reynolds, MOST_REYNOLDS))
-        fit, misled = attempt(found, guess, fit.states[0])
+        fit, misled = attempt(problem.at_reynolds(fit.reynolds), guess, fit.states[0])
     if not misled:
         return fit
     cold = _window(problem, readings, no_guess, tick)
     return fit if cold.fault else cold
 
 
-def window_starts(frames: int, gap: float, readings: int) -> list[int]:
+def window_starts(problem: Problem, frames: int) -> list[int]:
     """The first frames of windows that overlap by half. The last ends with the record."""
-    wanted = min(round(SPAN / gap) + 1, _MOST_FRAMES, _MOST_READINGS // readings)
-    length = min(frames, max(3, wanted))
+    task, reynolds = problem.task, max(problem.flow.reynolds, _LEAST_REYNOLDS)
+    most = _MOST_FRAMES_BY_REYNOLDS / reynolds, _MOST_READINGS / task.channels / len(task.positions)
+    length = min(frames, max(3, round(min(SPAN / problem.gap, *most)) + 1))
     return [*range(0, frames - length, length // 2), frames - length]
 
 
@@ -88,13 +102,13 @@ def fit_record(
     Yields:
         Each window's fit, cut to its new frames: the late ones, which are the accurate ones.
     """
-    flow, task = problem.flow, problem.task
+    flow = problem.flow
     require(frames >= 3, f"assimilation needs at least 3 frames, not {frames}")
     require(
         flow.reynolds <= MOST_REYNOLDS and flow.wavenumber <= MOST_WAVENUMBER,
         f"assimilation is limited to --reynolds {MOST_REYNOLDS} and --wavenumber {MOST_WAVENUMBER}",
     )
-    starts = window_starts(frames, problem.gap, task.channels * len(task.positions))
+    starts = window_starts(problem, frames)
     length, done = frames - starts[-1], 0
     for start, following in zip(starts, [*starts[1:], starts[-1]], strict=True):
         with torch.no_grad(), devices.reused_memory():
