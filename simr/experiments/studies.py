@@ -28,6 +28,11 @@ _LEAST_LIMIT = 42
 _SPIKE = 5.0
 
 
+def _limit(flow: Flow) -> int:
+    """Half as many modes again as the flow's statistics need, which resolves its bursts too."""
+    return math.ceil(1.5 * needed_limit(flow))
+
+
 def _error(states: Tensor, truth: Tensor, channels: int = 1) -> Tensor:
     """The relative L2 error of vorticity modes, or with two channels of their velocity."""
     both = torch.stack([spectral.with_limit(states, spectral.limit_of(truth)) - truth, truth])
@@ -38,8 +43,8 @@ def _error(states: Tensor, truth: Tensor, channels: int = 1) -> Tensor:
 
 def _forecast_errors(flow: Flow, states: Tensor, truth: Tensor, span: int) -> Tensor:
     """The error after each of `span` time units, when estimates and truth both run on freely."""
-    both = torch.cat([spectral.with_limit(states, spectral.limit_of(truth)), truth])
-    errors = [_error(*both.chunk(2))]
+    both = spectral.with_limit(torch.cat([states, truth]), _limit(flow))
+    errors = [_error(states, truth)]
     for _ in range(span):
         both = solver.evolve(flow, both, 1.0, solver.STABLE)
         errors.append(_error(*both.chunk(2)))
@@ -93,7 +98,7 @@ def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor)
 
 def _arrays(space: Workspace, study: Study) -> Arrays:
     flow, generator = Flow(study.reynolds), space.generator(study.seed)
-    limit = max(_LEAST_LIMIT, math.ceil(1.5 * needed_limit(flow)))
+    limit = max(_LEAST_LIMIT, _limit(flow))
     sampling = Sampling(study.records, limit, study.seed, spin_up=study.spin_up, settle=2.0)
     start = Snapshots.simulate(flow, sampling, space.device).modes.to(space.device)
     truth = Window(study.frames, study.gap, "accurate").unroll(flow, start)
