@@ -92,7 +92,9 @@ def calibration(bundle: Bundle, truth: Bundle, source: str) -> Figure:
         **look | {"label": "single estimate", "linestyle": ":"},
     )
     axes[0].set(xlabel="wavenumber k", ylabel="enstrophy over the truth's", xticks=k[3::4])
-    axes[0].legend(frameon=False, loc="lower left")
+    axes[0].set_yscale("log", base=2)
+    axes[0].yaxis.set_major_formatter("{x:g}")
+    axes[0].legend(frameon=False, loc="upper left")
     spread, error = bundle["ensemble/spread"], bundle["ensemble/rel_l2"]
     axes[1].loglog(spread, error, ".", color=look["color"], markersize=3, alpha=0.5)
     axes[1].axline((0.1, 0.1), (0.2, 0.2), color="black", linewidth=0.6)

@@ -107,11 +107,14 @@ def spectra(bundles: Bundles, truth: Bundle, source: str, case: int | None = Non
             panel.loglog(k, values[k], **style.line(name))
         shares = bundle["snapshot_pod"][:60] if case is None else bundle["case_pod"][case, :15]
         axes[2].plot(np.arange(1, len(shares) + 1), shares, **style.line(name))
-    for panel, (title, floor) in zip(
-        axes, {"enstrophy spectrum": 1e-11, "energy spectrum": 1e-14}.items(), strict=False
+    for panel, (title, decades) in zip(
+        axes, {"enstrophy spectrum": 11, "energy spectrum": 14}.items(), strict=False
     ):
+        top = 3 * max(np.max(line.get_ydata()) for line in panel.lines)
         panel.axvspan(min(limit, k[-1]), k[-1], color="#EEEEEE", zorder=0)
-        panel.set(xlabel="wavenumber k", ylabel=title, xlim=(1, k[-1]), ylim=(floor, 3))
+        panel.set(
+            xlabel="wavenumber k", ylabel=title, xlim=(1, k[-1]), ylim=(top / 10**decades, top)
+        )
     axes[2].set(xlabel="POD modes", ylabel="cumulative share of POD energy")
     axes[2].xaxis.get_major_locator().set_params(integer=True)
     style.legend(figure, axes[0])
