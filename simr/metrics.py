@@ -147,7 +147,7 @@ def cospectrum(a: Tensor, b: Tensor) -> Tensor:
 def spectra(field: Field, quantity: Quantity = "vorticity") -> tuple[Tensor, Tensor]:
     """The energy and the enstrophy in each shell (equations 7 and 8 of the SIMR-NO paper).
 
-    E(k) = ½ Σ |û|² and Z(k) = ½ Σ |ω̂|², over the modes with round(|**k**|) = k. Each mode is
+    E(k) = ½ Σ ‖û‖² and Z(k) = ½ Σ ‖ω̂‖², over the modes with round(‖**k**‖) = k. Each mode is
     weighted by its own k², not its shell's.
 
     Args:
@@ -155,7 +155,7 @@ def spectra(field: Field, quantity: Quantity = "vorticity") -> tuple[Tensor, Ten
         quantity: Whether the field is "vorticity" or "velocity".
 
     Returns:
-        E and Z, each `(..., shell)` from k = 0. They sum to ½⟨|u|²⟩ and ½⟨ω²⟩.
+        E and Z, each `(..., shell)` from k = 0. They sum to ½⟨‖u‖²⟩ and ½⟨ω²⟩.
     """
     field = _field(field, quantity)
     modes = torch.fft.fft2(field, norm="forward")
@@ -188,7 +188,7 @@ def snapshot_pod(fields: Tensor) -> Tensor:
 
 
 def crps(members: Tensor, truth: Tensor) -> Tensor:
-    """The fair continuous ranked probability score at each point, E|X − y| − ½ E|X − X′|."""
+    """The fair continuous ranked probability score at each point, `E|X − y| − ½ E|X − X′|`."""
     count = len(members)
     rank = torch.arange(1 - count, count, 2).to(members).reshape(-1, *[1] * (members.ndim - 1))
     spread = (rank * members.sort(0).values).sum(0) / (count * (count - 1))

@@ -144,7 +144,7 @@ def assimilate(
 ) -> Assimilated:
     """The fine field at every frame of a record, and an estimate of its error, by 4D-Var.
 
-    It finds the solution ω of `Flow`'s equation that minimizes Σ |H ω(t) − y(t)|² / σ² plus a
+    It finds the solution ω of `Flow`'s equation that minimizes Σ ‖H ω(t) − y(t)‖² / σ² plus a
     Gaussian prior on the first frame, where H reads the sensors (Le Dimet and Talagrand, 1986).
 
     Args:
