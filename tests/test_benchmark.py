@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,12 @@ from simr.inference import trained
 @pytest.fixture
 def one_rival(monkeypatch):
     monkeypatch.setattr(trained, "shipped_models", lambda: ["re40-sensornet"])
+
+
+@pytest.mark.parametrize("name", trained.shipped_models())
+def test_a_shipped_model_comes_with_the_books_own_bundle(name):
+    book = Path(__file__).parent.parent / f"book/results/laptop/{name}.safetensors"
+    assert (trained.SHIPPED / name / "bundle.safetensors").read_bytes() == book.read_bytes()
 
 
 def test_predictions_get_a_row_with_paired_intervals(simr_command, vorticity, one_rival):

@@ -77,6 +77,7 @@ def test_parameters_reach_the_flow_the_data_the_sensors_and_the_model():
     assert {run.task.flow, *(d.flow for d in data)} == {simr.Flow(60.0)} and not run.splits.frozen
     assert [d.sampling.count for d in data] == [50, 200, 1000]
     assert space["re40-bicubic"].variant == "+reynolds=60+stride=8"
+    assert space["re40-bicubic-centred"].task.sensors.offset == 4
     assert space["re70-lapsrn"].task.flow.reynolds == 70
     assert Workspace("laptop", changes={"reynolds": 40})["re40-simr-no"].splits == plain.splits
 

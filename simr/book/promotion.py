@@ -11,7 +11,7 @@ from simr.book.pipeline import checkout
 from simr.data import frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
-from simr.experiments.presets import TASKS
+from simr.experiments.presets import SHIPPED_BUNDLE, TASKS
 from simr.experiments.workspace import Workspace
 from simr.inference import reconstruction, trained
 from simr.plots import style
@@ -35,15 +35,17 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
         done, f"{space.results} holds no finished result; run simr reproduce --profile {profile}"
     )
     for name in done:
-        copies = {space.bundle_file(name): clone / "book/results" / profile}
-        if profile == "laptop" and name in space.runs and space.runs[name].ships:
-            folder = space.model_folder(space.runs[name])
-            copies |= {
-                folder / f: clone / "simr/assets/models" / name
-                for f in (trained.WEIGHTS, trained.CARD)
-            }
-        for file, target in copies.items():
-            with storage.atomic(target / file.name) as scratch:
+        bundle = space.bundle_file(name)
+        copies = {clone / "book/results" / profile / bundle.name: bundle}
+        if name in space.runs and space.runs[name].ships and profile == "laptop":
+            folder, shipped = (
+                space.model_folder(space.runs[name]),
+                clone / "simr/assets/models" / name,
+            )
+            copies |= {shipped / file: folder / file for file in (trained.WEIGHTS, trained.CARD)}
+            copies[shipped / SHIPPED_BUNDLE] = bundle
+        for target, file in copies.items():
+            with storage.atomic(target) as scratch:
                 shutil.copyfile(file, scratch)
     if profile == "laptop":
         draw_overview(clone)

@@ -30,7 +30,9 @@ def errors_by_count(bundles: Bundles) -> pd.DataFrame:
     return pd.DataFrame(rows, counts.astype(int)).T
 
 
-def error_curves(errors: pd.DataFrame, grids: Mapping[str, tuple[int, float]], source: str) -> Figure:
+def error_curves(
+    errors: pd.DataFrame, grids: Mapping[str, tuple[int, float]], source: str
+) -> Figure:
     """`errors_by_count`, and each method's error on a regular grid of so many sensors."""
     figure, axes = style.plate(1, 1, (6.4, 4.0), source)
     for name, row in errors.iterrows():
@@ -67,11 +69,16 @@ def fault_costs(bundle: Bundle) -> pd.DataFrame:
     names = (key.split("/")[1] for key in bundle.arrays if key.startswith("faults/"))
     rows = {}
     for fault in dict.fromkeys([*_FAULTS, *names]):
-        own = {key: bundle[f"faults/{fault}/{key}"] for key in ("unchecked", "error", "refused", "caught")}
+        own = {
+            key: bundle[f"faults/{fault}/{key}"]
+            for key in ("unchecked", "error", "refused", "caught")
+        }
         accepted = own["refused"] == 0
         rows[_FAULTS.get(fault, fault)] = {
             "error of the network alone": own["unchecked"].mean(),
-            "error of simr reconstruct": own["error"][accepted].mean() if accepted.any() else np.nan,
+            "error of simr reconstruct": own["error"][accepted].mean()
+            if accepted.any()
+            else np.nan,
             "files refused, %": 100 * own["refused"].mean(),
             "snapshots singled out, %": 100 * own["caught"].mean(),
         }

@@ -20,7 +20,6 @@ from simr.experiments import fitting, presets
 from simr.experiments.workspace import Workspace
 from simr.files import Layout, Source, check_output, open_fields
 from simr.inference import reconstruction, trained
-from simr.inference.trained import TrainedModel
 from simr.models import Model
 from simr.plots import curves, fields, style
 from simr.runtime import storage
@@ -150,7 +149,7 @@ class Benchmark:
     def compare(
         self, entry: Entry, name: str = "yours", layout: Layout | None = None
     ) -> Comparison:
-        """Score an entry on the test set, beside bicubic interpolation and every shipped model.
+        """Score an entry on the test set, beside bicubic interpolation and the task's shipped models.
 
         The table's last columns give the entry's mean relative L2 minus each row's, with a paired
         95% interval: below zero, the entry is better.
@@ -158,15 +157,11 @@ class Benchmark:
         cases, readings = presets.CASES[self.name], self.task.observe(self._truth)
         score = partial(evaluation.compare, truth=self._truth, task=self.task, cases=cases)
         own = Bundle(score(self._predictions(entry, layout)), {"name": name, "task": self.name})
-        rivals = {f"{self.name}-aligned-bicubic": models.build("aligned-bicubic", self.task)}
-        rivals |= {
-            n: TrainedModel.load(n, self.device).network
-            for n in trained.shipped_models()
-            if trained.task_of(n).flow == self.task.flow
-        }
-        bundles = {
-            style.label(n): Bundle(score(reconstruction.predict(m, readings)), {})
-            for n, m in rivals.items()
+        plain = reconstruction.predict(models.build("aligned-bicubic", self.task), readings)
+        bundles = {style.label(f"{self.name}-aligned-bicubic"): Bundle(score(plain), {})} | {
+            style.label(model): Bundle.load(trained.SHIPPED / model / presets.SHIPPED_BUNDLE)
+            for model in trained.shipped_models()
+            if trained.task_of(model) == self.task
         }
         require(name not in bundles, f"the table has a row {name!r} already; choose another name")
         bundles[name] = own

@@ -24,6 +24,8 @@ TASKS = {"re40": RE40, "re34": RE34}
 #: mean error of the four shipped networks, which the book asserts. Fixing them lets a model be
 #: evaluated without the others' weights.
 CASES = {"re40": (173, 4, 98), "re34": (0,)}
+#: What a shipped model's bundle is called beside its weights, where `Benchmark` reads it.
+SHIPPED_BUNDLE = "bundle.safetensors"
 NOISE_LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
 #: Besides its case studies, a bundle may hold the error against the noise.
 _NOISE = ("case_fields", "noise_stated")

@@ -89,7 +89,12 @@ def changed(experiment: Kind, changes: Changes) -> tuple[Kind, set[str]]:
     if "size" in changes:
         domain = replace(domain, shape=(_typed("size", changes["size"], 128),) * 2)
         used["size"] = domain != task.domain
-    sensors, flow = (_set(part, changes, used) for part in (task.sensors, task.flow))
+    # Under another stride, sensors keep their place within a cell unless told otherwise.
+    stride = _typed("stride", changes.get("stride", task.sensors.stride), 1)
+    offset = task.sensors.offset * stride // task.sensors.stride
+    sensors = _set(task.sensors, {"offset": offset, **changes}, used)
+    flow = _set(task.flow, changes, used)
+    used = {name: differs for name, differs in used.items() if name in changes}
     new: dict[str, Any] = {"task": replace(task, domain=domain, sensors=sensors, flow=flow)}
     sets = {n: data_set(getattr(splits, n), changes) for n in ("training", "validation", "fresh")}
     new["splits"] = replace(
