@@ -53,3 +53,20 @@ def sweeps(panels: Mapping[str, Mapping[float, Bundle]], source: str) -> Figure:
         panel.set_xlabel(name)
     axes[0].set_ylabel("relative L2 error")
     return figure
+
+
+def trust(bundle: Bundle, source: str) -> Figure:
+    """Each frame's true error against the method's estimate, within a band of a factor of three."""
+    figure, axes = style.plate(1, 1, (6, 4.6), source)
+    refused, estimated, true = bundle["refused"] > 0, bundle["estimated_error"], bundle["error"]
+    for name, chosen, marker, paint in (
+        ("accepted", ~refused, ".", style.colour("4D-Var")),
+        ("refused", refused, "x", "black"),
+    ):
+        points = estimated[chosen].ravel(), true[chosen].ravel()
+        axes.loglog(*points, marker, color=paint, markersize=4, alpha=0.7, label=name)
+    ends = np.array([np.nanmin(estimated), np.nanmax(estimated)])
+    axes.fill_between(ends, ends / 3, ends * 3, color="#EEEEEE", zorder=0)
+    axes.set(xlabel="estimated relative L2 error", ylabel="true relative L2 error")
+    style.legend(figure, axes)
+    return figure
