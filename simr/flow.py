@@ -63,20 +63,17 @@ class Equation:
     """The right-hand side of a flow, for modes with the limit, precision and device of `like`.
 
     The solver and the physics-informed losses share it. `linear` holds the decay rate of each
-    mode, negated, and `explicit` gives the rest. `reynolds`, `(batch, 1, 1)`, gives each field a
-    Reynolds number of its own in place of the flow's.
+    mode, negated, and `explicit` gives the rest.
     """
 
-    def __init__(self, flow: Flow, like: Tensor, reynolds: Tensor | None = None) -> None:
+    def __init__(self, flow: Flow, like: Tensor) -> None:
         self.limit = spectral.limit_of(like)
         require(
             self.limit >= flow.wavenumber,
             f"the grid cannot hold the forcing at wavenumber {flow.wavenumber}; raise the size",
         )
         ky, kx = spectral.wavenumbers(like)
-        self.linear = (
-            -(ky**2 + kx**2) / (flow.reynolds if reynolds is None else reynolds) - flow.drag
-        )
+        self.linear = -(ky**2 + kx**2) / flow.reynolds - flow.drag
         kx = torch.arange(-self.limit, self.limit + 1).to(kx)
         k = kx + 1j * kx[:, None]
         self._to_velocity = torch.where(k == 0, 0, 1 / k.conj())

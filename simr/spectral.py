@@ -53,11 +53,6 @@ def product_grid(limit: int) -> int:
     return min(size for size in sizes if size > 3 * limit)
 
 
-def rounded_limit(limit: float) -> int:
-    """`limit`, rounded up."""
-    return math.ceil(limit)
-
-
 def _fit_rows(spectrum: Tensor, limit: int, rows: int) -> Tensor:
     """Keep |ky| ≤ limit of an FFT-ordered axis, and pad it with zeros to `rows`."""
     gap = spectrum.new_zeros(*spectrum.shape[:-2], rows - 2 * limit - 1, spectrum.shape[-1])
