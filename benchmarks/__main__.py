@@ -7,15 +7,15 @@ from multiprocessing import get_context
 
 from simr.runtime import devices
 
-NAMES = ("machine", "solver", "layer", "step", "scaling", "commands")
+NAMES = ("solver", "layer", "step", "commands")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} or search")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     device = devices.resolve(arguments.device)
-    if unknown := {*arguments.names} - {*NAMES}:
+    if unknown := {*arguments.names} - {*NAMES, "search"}:
         parser.error(f"unknown benchmark {', '.join(unknown)}")
     for name in arguments.names or [n for n in NAMES if n != "solver" or device.type == "cpu"]:
         # A process each, so that none inherits another's heap or threads.

@@ -1,75 +1,99 @@
-"""Time and peak memory of whole commands, start-up included.
+"""Each command and its Python function, once, on a small and a large input.
 
-A child's peak starts at its parent's, so none reads lower than that of importing torch.
+A command's figures include its start-up. A function is called with the library already loaded.
 """
 
+import io
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir
-from statistics import median
-from unittest.mock import patch
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
 
 import torch
 
 import simr
-from benchmarks import work
-from benchmarks.timing import peak_bytes, record
-from simr import solver, spectral
+from benchmarks.timing import record
 
-DATA_SET = "simulate -o data.npy --snapshots 1001"
 SET_UP = """
 import numpy as np, simr
-readings, fields = simr.Benchmark("re40").arrays("test")
-np.save("thousand.npy", np.resize(readings, (1000, 8, 8)))
-small = fields[:, ::4, ::4]
-options = {"width": 16, "blocks": 1, "factor": 4}
-simr.train(small, "small", model="sensornet", factor=4, steps=20, options=options, report=len)
-for count in (10_000, 100_000):
-    np.save(f"{count}.npy", np.resize(small, (count, 32, 32)))
+_, fields = simr.Benchmark("re40").arrays("test")
+for count in (1, 16, 100, 201, 2000):
+    np.save(f"{count}.npy", np.resize(fields, (count, 128, 128)))
+frames = [fields[0]]
+while len(frames) < 49:
+    frames.append(simr.solver.evolve(simr.Flow(), frames[-1], 0.25))
+for count in (13, 49):
+    simr.sample(np.stack(frames[:count]), f"{count}-frames.npy", like="re40-sensornet")
 """
+SHIPPED = "re40-sensornet"
+FOLLOW = {"time": 1, "reynolds": 100}
+WINDOW = {"reynolds": 40, "gap": 0.25}
+MODEL = {"model": "sensornet", "factor": 16}
+#: A command, its arguments and its options. A number in a file's name counts its fields.
+JOBS = [
+    *(("simulate", [], {"snapshots": n, "output": f"new-{n}.npy"}) for n in (16, 100)),
+    *(
+        ("simulate", [], {"initial": f"{n}.npy"} | FOLLOW | {"output": f"later-{n}.npy"})
+        for n in (1, 100)
+    ),
+    *(
+        job
+        for n in (16, 2000)
+        for job in [
+            ("inspect", [f"{n}.npy"], {}),
+            ("sample", [f"{n}.npy"], {"like": SHIPPED, "output": f"read-{n}.npy"}),
+            ("reconstruct", [f"read-{n}.npy"], {"model": SHIPPED, "output": f"fine-{n}.npy"}),
+            ("score", [f"fine-{n}.npy", f"{n}.npy"], {}),
+        ]
+    ),
+    *(("assimilate", [f"{n}-frames.npy"], WINDOW | {"output": f"fit-{n}.npy"}) for n in (13, 49)),
+    *(("train", [f"{n}.npy"], MODEL | {"steps": 10, "output": f"model-{n}"}) for n in (16, 2000)),
+    ("benchmark", ["201.npy"], {"output": "report"}),
+]  # fmt: skip
+ON_DEVICE = ("simulate", "reconstruct", "assimilate", "train")
 
 
-def _once(line: str) -> tuple[float, int]:
+def _command(line: str) -> dict[str, float]:
+    """A child's peak memory starts at its parent's, which is that of importing torch."""
     start = time.perf_counter()
-    command = [sys.executable, "-m", "simr", *line.split()]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    assert not status, f"simr {line} failed"
-    return time.perf_counter() - start, peak_bytes(usage)
-
-
-def _data_set_work(device: torch.device) -> dict[str, float]:
-    """The solver's work for the data set, from the steps that it takes."""
-    with patch.object(solver, "integrate", wraps=solver.integrate) as integrate:
-        simr.simulate("counted.npy", snapshots=1001, device=str(device))
-    calls = [(call.args[1], call.args[3]) for call in integrate.call_args_list]
+    child = subprocess.Popen([sys.executable, "-m", *line.split()], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert not status, f"{line} failed"
     return {
-        key: sum(len(m) * steps * work.solver_step(spectral.limit_of(m))[key] for m, steps in calls)
-        for key in ("operations", "bytes")
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+    }
+
+
+def _function(name: str, arguments: list[str], options: dict) -> dict[str, float]:
+    def benchmark(source: str, output: str) -> None:
+        simr.Benchmark("re40").compare(source).save(Path(output))
+
+    function = benchmark if name == "benchmark" else getattr(simr, name)
+    options = options | ({"output": f"python-{options['output']}"} if "output" in options else {})
+    start, cpu = time.perf_counter(), time.process_time()
+    with redirect_stdout(io.StringIO()):
+        function(*arguments, **options)
+    return {
+        "function_seconds": time.perf_counter() - start,
+        "function_cpu_seconds": time.process_time() - cpu,
     }
 
 
 def main(device: torch.device) -> None:
-    """Run each command three times, in a scratch folder."""
-    on = "" if device.type == "cpu" else f" --device {device}"
-    lines = [
-        "--help",
-        DATA_SET + on,
-        f"reconstruct thousand.npy -o a.npy --model re40-sensornet{on}",
-    ]
-    for count in (10_000, 100_000):
-        lines += [
-            f"sample {count}.npy -o coarse.npy --like small",
-            f"reconstruct coarse.npy -o {count}.nc --model small{on}",
-            f"score {count}.nc {count}.npy",
-        ]
-    rows = {}
+    """Run all commands and then all functions, in a scratch folder."""
+    jobs = {}
+    for name, arguments, options in JOBS:
+        on = {"device": str(device)} if name in ON_DEVICE and device.type != "cpu" else {}
+        flags = [f"--{key} {value}" for key, value in (options | on).items()]
+        jobs[" ".join(["simr", name, *arguments, *flags])] = (name, arguments, options | on)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         subprocess.run([sys.executable, "-c", SET_UP], check=True)
-        for line in lines:
-            seconds, peaks = zip(*(_once(line) for _ in range(3)), strict=True)
-            rows[line] = {"seconds": median(seconds), "peak_bytes": max(peaks)}
-        needed = _data_set_work(device)
-    record("commands", {"rows": rows, "data_set": needed | rows[DATA_SET + on]}, device)
+        rows = {line: _command(line) for line in ["simr --help", *jobs]}
+        for line, job in jobs.items():
+            rows[line] |= _function(*job)
+    record("commands", {"rows": rows}, device)

@@ -1,18 +1,16 @@
 """The spectral layer, forward and backward at batch 16 on 128², beside neuraloperator's.
 
 Both have the same weights and keep the same modes. Each gets its input in the memory layout that
-suits it. They are timed with the system's allocator, and again with freed memory reused.
+suits it. Both reuse freed memory.
 """
 
-from contextlib import nullcontext
 from functools import partial
 
 import torch
 from neuralop.layers.spectral_convolution import SpectralConv as PeerConv
 from torch import Tensor, nn
 
-from benchmarks import work
-from benchmarks.plain import PlainConv, complex_weight
+from benchmarks.plain import complex_weight
 from benchmarks.timing import difference, medians, record
 from simr.models.spectral_conv import SpectralConv
 from simr.runtime import devices
@@ -31,23 +29,20 @@ def _compare(width: int, modes: int, device: torch.device) -> dict[str, object]:
     inputs = torch.randn(2, 16, width, 128, 128, device=device)
     last = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
     works = {
-        "rfft2 and einsum": partial(both_ways, PlainConv(ours).to(device), *inputs.clone()),
         "neuraloperator": partial(both_ways, peer.to(device), *inputs.mT.contiguous()),
         "simr": partial(both_ways, ours.to(device), *last),
     }
     pairs = zip(works["simr"](), works["neuraloperator"](), strict=True)
     error = max(difference(a, b.mT) for a, b in pairs)
     assert error < 1e-5, error
-    return {"seconds": medians(works, device), "error": error} | work.spectral_layer(ours, 16)
+    return {"seconds": medians(works, device), "error": error}
 
 
 def main(device: torch.device) -> None:
     """Check, time and record."""
-    rows = {}
-    for memory, context in {"system": nullcontext, "reused": devices.reused_memory}.items():
-        with context():
-            rows[memory] = {
-                f"{width} channels, {modes} modes": _compare(width, modes, device)
-                for width, modes in ((64, 16), (80, 32))
-            }
+    with devices.true_float32(), devices.reused_memory():
+        rows = {
+            f"{width} channels, {modes} modes": _compare(width, modes, device)
+            for width, modes in ((64, 16), (80, 32))
+        }
     record("layer", {"rows": rows}, device, "neuraloperator")

@@ -1,12 +1,11 @@
 """What the benchmarks share: a stopwatch, and the file in which their figures are kept."""
 
 import json
-import sys
+import os
 import time
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
-from resource import struct_rusage
 from statistics import median
 from typing import Any
 
@@ -34,11 +33,6 @@ def medians(
     return {name: median(values[warm_up:]) for name, values in seconds.items()}
 
 
-def peak_bytes(usage: struct_rusage) -> int:
-    """The peak resident memory of a process."""
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def difference(result: Tensor, reference: Tensor) -> float:
     """‖result − reference‖ / ‖reference‖."""
     return ((result.double() - reference.double()).norm() / reference.double().norm()).item()
@@ -47,8 +41,10 @@ def difference(result: Tensor, reference: Tensor) -> float:
 def record(name: str, figures: dict[str, Any], device: torch.device, *peers: str) -> None:
     """Print a benchmark's figures, and write them with the hardware and the versions."""
     versions = {peer: metadata.version(peer) for peer in peers}
-    content = figures | {"provenance": storage.provenance(device) | versions}
+    machine = {"instructions": torch.backends.cpu.get_cpu_capability()}
+    content = figures | {"provenance": storage.provenance(device) | machine | versions}
     text = json.dumps(storage.stamp("benchmark", content), indent=1)
     print(text)
-    with storage.atomic(FOLDER / f"{name}-{device.type}.json") as scratch:
+    held = "-avx2" if os.environ.get("ATEN_CPU_CAPABILITY") == "avx2" else ""
+    with storage.atomic(FOLDER / f"{name}-{device.type}{held}.json") as scratch:
         scratch.write_text(text + "\n", "utf-8")
