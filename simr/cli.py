@@ -166,7 +166,7 @@ def reconstruct(
     layout: Any = None,
 ) -> None:
     """Reconstruct fine fields from sensor readings."""
-    simr.reconstruct(**_given(locals()))
+    simr.reconstruct(**_given(locals()), report=print)
 
 
 @_reads_files

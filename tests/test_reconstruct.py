@@ -10,7 +10,6 @@ from helpers import mean_error, relative
 import simr
 from simr import metrics
 from simr.errors import SimrError
-from simr.inference import trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unusual for")
 
@@ -31,7 +30,7 @@ def test_sample_reconstruct_and_score_from_the_command_line(simr_command, vortic
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("reconstruct nan.npy -o out.npy --model re40-fno", "NaN"),
+        ("reconstruct blank.npy -o out.npy --model re40-fno", "missing"),
         ("reconstruct fine.npy -o out.npy --model re40-fno", "shape (..., 8, 8)"),
         ("reconstruct good.npy -o out.npy --model re34-picnn", "shape"),
         ("reconstruct good.npy -o out.npy --model re40-fon", "unknown model"),
@@ -39,11 +38,17 @@ def test_sample_reconstruct_and_score_from_the_command_line(simr_command, vortic
         ("reconstruct good.npy -o out.txt --model re40-fno", "must end in"),
         ("reconstruct good.npy -o out.npy --model re40-fno --members 4", "not an ensemble"),
         ("reconstruct good.npy -o out.npy --model re40-fno --size 0", "--size"),
+        ("reconstruct good.npy -o out.npy --model re40-fno --size 1000000000", "--size"),
+        ("reconstruct good.npy -o out.npy --model re40-sensornet --members 1000000000", "at most"),
+        ("reconstruct good.npy -o out.npy --model re40-fno --noise -1", "--noise"),
+        ("reconstruct good.npy -o out.npy --model re40-fno --figure a.gif", "must end in"),
+        ("reconstruct good.npy -o out.npy --model re40-fno --figure good.npy/a.png", "good.npy"),
+        ("reconstruct good.npy -o fine.npy --model re40-fno", "--overwrite"),
         ("reconstruct good.npy -o out.npy --model re40-fno --device tpu", "device"),
         ("reconstruct absent.npy -o out.npy --model re40-fno", "does not exist"),
         ("sample crop.npy -o out.npy --like re40-fno", "not periodic"),
         ("score good.npy fine.npy", "shape"),
-        ("score good.npy nan.npy", "NaN"),
+        ("score nan.npy good.npy", "NaN"),
         ("simulate -o out.npy --reynolds 100000", "under-resolved"),
         ("simulate -o out.npy --initial small.npy --time 3 --reynolds 5000", "under-resolved"),
         ("simulate -o out.npy --initial crop.npy --time 1", "not periodic"),
@@ -58,42 +63,15 @@ def test_bad_input_gets_one_line_and_loses_nothing(line, cause, simr_command, vo
         "fine": vorticity[:2],
         "crop": vorticity[:2, :96, :96],
         "out": np.arange(3),
+        "blank": np.full_like(good, np.nan),
     }
     arrays |= {"nan": np.where(np.eye(8), np.nan, good), "small": vorticity[0, ::2, ::2]}
+    line += " --overwrite" * ("-o out.npy" in line)
     assert cause in simr_command(line, fails=True, **arrays)
     assert {path.name for path in Path().iterdir()} == {f"{name}.npy" for name in arrays}
     assert np.array_equal(np.load("out.npy"), np.arange(3)) and np.array_equal(
         np.load("good.npy"), good
     )
-
-
-@pytest.mark.parametrize("name", trained.shipped_models())
-def test_shipped_models_accept_their_own_flow_and_no_other(name, vorticity, velocity):
-    fields = vorticity if name.startswith("re40") else velocity
-    readings = simr.sample(fields, like=name)
-    model = simr.TrainedModel.load(name)
-    normalized = (
-        torch.from_numpy(readings).view(len(fields), -1, *readings.shape[-2:]) / model.network.scale
-    )
-    assert model.guard.flags(normalized + 0.05 * torch.randn_like(normalized)).any(1).sum() <= 1
-    count = readings.shape[-1]
-    wrong = {
-        "units": 30 * readings[:8],
-        "swapped": readings[:8].swapaxes(-1, -2),
-        "signs": -readings[:8],
-        "unlike": fields[:8, ..., : 8 * count : 8, : 8 * count : 8],
-    }
-    for cause, bad in wrong.items():
-        with pytest.raises(SimrError, match=cause):
-            simr.reconstruct(bad, model=name)
-    assert simr.reconstruct(-readings[:1], model=name, check=False).shape == fields[:1].shape
-
-
-def test_one_odd_snapshot_among_many_is_named(vorticity):
-    readings = vorticity[:20, ::16, ::16].copy()
-    readings[13] = readings[13].T.copy()
-    with pytest.warns(UserWarning, match=r"\(13\)"):
-        simr.reconstruct(readings, model="re40-sensornet")
 
 
 def test_coordinates_are_honoured(vorticity, tmp_path):

@@ -1,23 +1,27 @@
 """A trained model on disk: a folder with `card.json` and `weights.safetensors`."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from simr import models
 from simr.errors import SimrError, require
 from simr.inference.guard import Guard
+from simr.inference.mixture import Gaussian
 from simr.models import Model
+from simr.models.kriging import Kriged
 from simr.runtime import devices, storage
 from simr.sensors import Task
 
 SHIPPED = storage.ASSETS / "models"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
-#: Above this share of the readings' rms, a shipped model gives way to its `-noisy` companion.
-NOISY = 0.01
+#: A model copes with this much more noise than it was trained for, as a share of its scale. It is
+#: about where re34-sensornet's error passes that of its twin that was trained with noise.
+SPARE_NOISE = 0.01
 
 
 def shipped_models() -> list[str]:
@@ -52,6 +56,43 @@ def read_card(folder: Path) -> dict[str, Any]:
     return card
 
 
+def knows_start(name: str | Path) -> bool:
+    """Whether a model's card says where its domain starts. Versions 1 and 2 did not."""
+    return "start" in read_card(locate(name))["task"]["domain"]
+
+
+def flexible_for(task: Task) -> str:
+    """In words, a model of a task's flow that takes any sensors."""
+    for name in shipped_models():
+        card = read_card(SHIPPED / name)
+        own = Task.from_dict(card["task"])
+        flexible = getattr(models.ARCHITECTURES[card["architecture"]], "flexible", False)
+        if flexible and (own.flow, own.channels) == (task.flow, task.channels):
+            return f"--model {name}, which takes any"
+    return "a model that takes any, from simr train --model pod or probenet"
+
+
+def suited_to(name: str, level: float) -> str:
+    """A shipped model's twin that was trained for more noise, if `level` needs it; or `name`.
+
+    A twin has the same architecture, flow, grid and sensors. `level` is a share of the scale.
+    """
+
+    def design(card: dict[str, Any]) -> tuple[str, Task]:
+        task = Task.from_dict(card["task"])
+        return card["architecture"], replace(task, sensors=replace(task.sensors, noise=0.0))
+
+    own = read_card(locate(name))
+    most = own["noise_range"][1]
+    if locate(name).parent != SHIPPED or level <= most + SPARE_NOISE:
+        return name
+    cards = ((other, read_card(SHIPPED / other)) for other in shipped_models())
+    twins = (
+        n for n, card in cards if design(card) == design(own) and card["noise_range"][1] > most
+    )
+    return next(twins, name)
+
+
 @dataclass
 class TrainedModel:
     """A network, the check on its input, and the record of its training and its scores."""
@@ -74,21 +115,21 @@ class TrainedModel:
         guard = storage.section(arrays, "guard")
         network.noise_range = tuple(card["noise_range"])
         network = network.to(device).eval()
-        return cls(network, Guard(**guard) if guard else None, card["training"], card["scores"])
+        return cls(
+            network, Guard.from_arrays(guard) if guard else None, card["training"], card["scores"]
+        )
 
-    @classmethod
-    def for_noise(
-        cls, name: str | Path, noise: float, device: str | torch.device
-    ) -> tuple["TrainedModel", str]:
-        """The model, or its companion where that suits the noise better; and the one's name."""
-        model, companion = cls.load(name, device), f"{name}-noisy"
-        if (
-            noise > NOISY * model.network.scale
-            and locate(name).parent == SHIPPED
-            and companion in shipped_models()
-        ):
-            return cls.load(SHIPPED / companion, device), companion
-        return model, str(name)
+    def at(self, positions: Tensor) -> "TrainedModel":
+        """A flexible model at other sensors, `(sensor, 2)` with x first.
+
+        Its guard is then the Gaussian that its kriging assumes, less the training's noise.
+        """
+        network = self.network.at(positions)
+        assert isinstance(network, Kriged) and self.guard is not None
+        mean, covariance = (array.cpu().double() for array in network.kriging())
+        misfit = max(network.nugget.item() ** 2 - network.noise_range[0] ** 2, 0)
+        guard = self.guard.elsewhere(Gaussian.of(mean, covariance, misfit))
+        return replace(self, network=network, guard=guard)
 
     def save(self, folder: Path, half: bool = False) -> None:
         """Write the folder. With `half`, weight matrices are rounded to float16."""

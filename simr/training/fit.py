@@ -81,7 +81,9 @@ def fit(
         first.validation.calibrate(model.eval())
     readings = first.training.typical_readings(model.task)
     normalized = model.normalized(readings, 0.0)[0].cpu()
-    guard = Guard.fit(normalized, min(len(readings), independent or len(readings)))
+    guard = Guard.fit(
+        normalized, min(len(readings), independent or len(first.training)), model.task
+    )
     return TrainedModel(model, guard, record)
 
 
