@@ -280,4 +280,5 @@ def evolve(
     later = later.reshape(*modes.shape[:-2], *later.shape[-2:])
     if vorticity.real.dtype != vorticity.dtype:
         return spectral.same_kind(spectral.with_limit(later, spectral.limit_of(modes)), vorticity)
-    return spectral.same_kind(spectral.to_grid(later, vorticity.shape[-2:]), vorticity)
+    rows, columns = vorticity.shape[-2:]
+    return spectral.same_kind(spectral.to_grid(later, (rows, columns)), vorticity)
