@@ -58,9 +58,11 @@ def test_the_verdicts():
 
 
 def test_the_speed():
-    seconds = {name: row["seconds"] for name, row in timings("solver")["rows"].items()}
-    peer = min(time for name, time in seconds.items() if "simr" not in name)
-    assert f"the solver is {peer / seconds['simr, RK4']:.1f} times as fast" in README
-    cases = [case["seconds"] for own in timings("layer")["rows"].values() for case in own.values()]
-    gains = [case["neuraloperator"] / case["simr"] for case in cases]
-    assert f"the spectral layer {min(gains):.0f} to {max(gains):.0f} times as fast" in README
+    ours, *peers = timings("solver")["cases"]["16 fields, Re 40"]["rows"]
+    same = min(row["seconds"] for row in peers if row["size"] == 128) / ours["seconds"]
+    best = min(row["seconds"] for row in peers) / ours["seconds"]
+    assert f"the solver is {same:.1f} times as fast" in README
+    assert f"and {best:.1f} times when" in README
+    rows = timings("step")["rows"]
+    gain = rows["plain, float32"]["seconds"] / rows["simr, float32"]["seconds"]
+    assert f"SIMR-NO is {gain:.1f} times as fast" in README
