@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from subprocess import CalledProcessError
+from subprocess import PIPE, STDOUT, CalledProcessError, run
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -19,9 +19,10 @@ def begin() -> TemporaryDirectory:
     shell: Any = get_ipython()
 
     def system(command: str) -> None:
-        type(shell).system(shell, command)
-        if status := shell.user_ns["_exit_code"]:
-            raise CalledProcessError(status, command)
+        # IPython's own would give the command a terminal, whose progress bars stay on the page.
+        done = run(command, shell=True, stdout=PIPE, stderr=STDOUT, text=True)
+        print(done.stdout, end="")
+        done.check_returncode()
 
     shell.system, folder = system, TemporaryDirectory(ignore_cleanup_errors=True)
     os.chdir(folder.name)
