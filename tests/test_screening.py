@@ -183,7 +183,7 @@ def test_a_nearby_reynolds_number_is_refused(reynolds, cause):
 def test_runs_through_the_calmest_and_the_wildest_snapshot_are_accepted():
     modes = spectral.with_limit(frozen_test_set("re40").modes, 19)
     size = spectral.mean_square(modes)
-    frames = [modes[[size.argmin(), size.argmax()]]]
+    frames = [modes[torch.stack([size.argmin(), size.argmax()])]]
     equation = Equation(RE40.flow, modes)
     for _ in range(59):
         frames.append(solver.integrate(equation, frames[-1], 0.25, 8))
@@ -292,7 +292,7 @@ def test_a_users_pod_model_takes_scattered_and_bad_sensors(simr_command):
 def test_a_guard_from_few_snapshots_accepts_more_of_them(count):
     readings = torch.from_numpy(travelling_waves(count + 100))[:, None, ::4, ::4] / 2
     guard = Guard.from_arrays(Guard.fit(readings[:count], count).arrays())
-    assert all(array.isfinite().all() for array in guard.arrays().values())
+    assert not any(array.isnan().any() for array in guard.arrays().values())
     assert guard.objection(readings[:count], 0.0) is None
     assert count < 30 or guard.objection(readings[count:], 0.0) is None
 

@@ -15,6 +15,10 @@ from simr.sensors import Task
 
 _UNITS = "convert them to the training data's units"
 _OTHER_FLOW = "for another flow, Reynolds number or domain, use simr train"
+_PATTERN = (
+    "their pattern is not the training flow's; check the axes and where y starts; for very noisy "
+    f"readings give --noise; {_OTHER_FLOW}"
+)
 #: What each column of `Guard.measures` detects, and the way forward. The plainest come first.
 CAUSES = (
     f"they are too large; {_UNITS}; {_OTHER_FLOW}",
@@ -23,14 +27,14 @@ CAUSES = (
     "they fit far better with their signs flipped; check the signs, and the direction of y",
     "they fit far better mirrored in x; check the direction of x, and where y starts",
     "they fit far better mirrored in y; check the direction of y, and the signs",
-    "their pattern is not the training flow's; check the axes and where y starts; for very noisy "
-    f"readings give --noise; {_OTHER_FLOW}",
+    _PATTERN,
+    _PATTERN,
     "they are too large for their pattern, as at a higher Reynolds number; check their units; "
     + _OTHER_FLOW,
     "they are too small for their pattern, as at a lower Reynolds number; check their units; "
     + _OTHER_FLOW,
 )
-_SIZE, _MISTAKES, _DISTANCE, _EXCESS = slice(0, 2), slice(2, 6), 6, slice(7, 9)
+_SIZE, _MISTAKES, _DISTANCE, _EXCESS = slice(0, 2), slice(2, 6), 6, slice(8, 10)
 #: The noise levels that an estimate chooses from: none, and 0.1% to 32% in steps of a tenth.
 #: More than that is far likelier to be a burst, or another flow.
 _LEVELS = torch.cat([torch.zeros(1), torch.logspace(-3, -0.5, 61)]).double()
@@ -38,6 +42,8 @@ _LEVELS = torch.cat([torch.zeros(1), torch.logspace(-3, -0.5, 61)]).double()
 #: much times the level for each reading, and this much over the whole file. Real noise at Re 40
 #: gains three times that at 5% and above, and the largest bursts do not reach it.
 _NOISE_GAIN, _GAIN_PER_LEVEL, _NOISE_EVIDENCE = 0.001, 0.25, 16.0
+#: The least noise that a fit allows for: the precision of float16, in which its axes are stored.
+_ROUNDING = 2**-11
 #: Less noise than this cannot be told from what the mixture leaves out of the velocity at Re 34.
 _FAINT = 0.004
 #: A component has at most this many axes, and needs this many distinct snapshots. All axes
@@ -114,12 +120,12 @@ class Guard:
         """A guard from a Gaussian alone, with wide bounds in place of measured ones.
 
         They allow snapshots a quarter beyond `sizes`, that lie five times as far from the mean as
-        is usual, or whose squared distance a mistake of `CAUSES` would divide by e. The excess
-        means nothing until it has been measured, and is not judged.
+        is usual, or whose squared distance a mistake of `CAUSES` would divide by e. The rarity
+        and the excess mean nothing until they have been measured, and are not judged.
         """
         small, large = sizes.double().clamp(min=1e-6).log().tolist()
         slack = math.log(_SLACK)
-        limits = [large + slack, slack - small, *[1] * 4, math.log(5**2), *[math.inf] * 2]
+        limits = [large + slack, slack - small, *[1] * 4, math.log(5**2), *[math.inf] * 3]
         excess = torch.tensor([0, 1, _CUT, _CUT])
         return cls(Mixture.of(part), sizes, torch.tensor(limits), torch.tensor(_SURPRISES), excess)
 
@@ -151,7 +157,7 @@ class Guard:
         count = min(distinct // max(_PER_COMPONENT, 4 * length), _STORED // max(1, rank * length))
         mixture = Mixture.fit(learn, max(1, count), rank, task, generator)
         # Readings that a fit has not seen stray further from its axes than those that it has.
-        floor = _likeliest_noise(mixture, held.flatten(1))[0] ** 2
+        floor = max(_likeliest_noise(mixture, held.flatten(1))[0], _ROUNDING) ** 2
         sizes = torch.stack(size_of(readings).aminmax())
         guard = replace(cls.of(mixture.parts[0], sizes), mixture=mixture.widened(floor))
         if len(held) < _FEWEST_HELD_OUT:
@@ -225,7 +231,8 @@ class Guard:
 
         The mistakes are measured by how much undoing them raises the log density, times 2/n for
         n readings, which is about the log of the factor by which the squared distance falls.
-        The excess is in its own standard errors.
+        A pattern is judged by its distance, and by its rarity: minus the log density for each
+        reading, in units of its own size. The excess is in its own standard errors.
         """
         readings, level = readings.double(), torch.tensor([noise]).double()
         flat = readings.flatten(1)
@@ -241,7 +248,9 @@ class Guard:
         )
         large, small = ((square - n**2).clamp(min=1e-12).log() / 2 for n in (noise, 0))
         mistakes = 2 * torch.cat(gains, 1) / flat.shape[1]
-        return torch.cat([large, -small, mistakes, distance, excess, -excess], 1)
+        # More noise than the held-out readings had lowers the density by this much at most.
+        rarity = -density / flat.shape[1] - small - math.log(max(1, noise / _HELD_OUT_NOISE))
+        return torch.cat([large, -small, mistakes, distance, rarity, excess, -excess], 1)
 
     def flags(self, readings: Tensor, noise: float = 0.0) -> Tensor:
         """Which bounds each snapshot passes, `(snapshot, cause)`."""

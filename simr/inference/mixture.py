@@ -226,21 +226,22 @@ class Mixture:
         components is fitted to the readings that the others explain worst, so that events which
         are too rare for a component of their own still have one. A `final` fit cross-validates.
         """
-        usual, found = replace(self, parts=self.parts[:-1] or self.parts), []
+        rank, (*others, _) = len(self.parts[0].axes), self.parts
+        if not others:
+            return self.of(Gaussian.fit(readings, readings.new_ones(len(readings)), rank))
+        usual, found = replace(self, parts=tuple(others)), []
         for batch in readings.split(BATCH):
             part, _, moved = usual._nearest(batch)
             density, square = usual._each(part, moved, Gaussian.density, torch.zeros(1))
             best = torch.arange(len(batch)), density[..., 0].argmax(1)
             found.append((part[best], moved[best], square[best][:, 0], density[best][:, 0]))
         part, moved, square, density = map(torch.cat, zip(*found, strict=True))
-        rank, counts, weights = len(self.parts[0].axes), part.bincount(), 1 / (FREEDOM + square)
+        counts, weights = part.bincount(), 1 / (FREEDOM + square)
         kept = (counts >= min(2 * rank, int(counts.max()))).nonzero()[:, 0]
-        fit = Gaussian.validated if final and len(self.parts) > 1 else Gaussian.fit
+        fit = Gaussian.validated if final else Gaussian.fit
         parts = [fit(moved[part == k], weights[part == k], rank) for k in kept]
-        if len(self.parts) > 1:
-            rare = moved[density.argsort()[: 3 * rank].sort().values]
-            parts.append(fit(rare, rare.new_ones(len(rare)), rank))
-        return replace(self, parts=tuple(parts))
+        rare = moved[density.argsort()[: 3 * rank].sort().values]
+        return replace(self, parts=(*parts, fit(rare, rare.new_ones(len(rare)), rank)))
 
     def widened(self, variance: float) -> "Mixture":
         """The same with `variance` added in every direction."""
