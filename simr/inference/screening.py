@@ -22,7 +22,8 @@ _FAULTY_SHARE, _FAULTY_COUNT = 0.25, 4
 #: A sensor is stuck if it never changes, while its prediction varies by this share of the rms.
 _STUCK = 0.02
 #: Where spikes are common, the bound falls until this share of those found may be false.
-_FALSE_SHARE = 0.05
+#: With one in each validation snapshot at Re 40, that gave the lowest error.
+_FALSE_SHARE = 0.015
 #: More noise than this share of the rms is far likelier to be another flow. No shipped network
 #: is trained for over 0.2.
 _MOST_NOISE = 0.35
