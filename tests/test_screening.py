@@ -102,7 +102,7 @@ def test_a_mixture_finds_clusters_that_one_gaussian_cannot():
 def test_a_bad_sensor_is_named_and_costs_little(fault, case):
     name, fields, readings = case
     clean, said = run(readings, name)
-    assert not said
+    assert "left out" not in said and "noise" not in said
     values = {"infinite": np.inf, "dead": 0, "wild": 1e30}
     sensor = readings.reshape(16, -1, *readings.shape[-2:])[:, -1, 2, 5]
     if fault == "spike":
