@@ -164,10 +164,13 @@ class Guard:
             return guard
         guard = guard._bounded(held, independent, generator)
         guard = replace(guard, mixture=mixture.refitted(flat).widened(floor))
-        scores = guard._scores(readings[:: 1 + len(flat) // _HELD_OUT], 0.0)
-        means = torch.stack([part.mean() for part in scores.chunk(_STRETCHES)])
+        # The held-out quarter may lack the rarest events, so the bounds also take in the rest.
+        seen = readings[:: 1 + len(flat) // _HELD_OUT]
+        means = torch.stack([part.mean() for part in guard._scores(seen, 0.0).chunk(_STRETCHES)])
         guard.excess[2:] = torch.stack([means.max(), -means.min()]).clamp(min=0)
-        return guard
+        measures = torch.cat([guard.measures(part, 0.0) for part in seen.split(BATCH)])
+        extremes = measures.quantile(1 - _FALSE_ALARMS, dim=0)
+        return replace(guard, limits=guard.limits.maximum(extremes))
 
     def elsewhere(self, part: Gaussian) -> "Guard":
         """The guard for other sensors in the same flow, whose readings follow `part`.
