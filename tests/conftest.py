@@ -1,4 +1,5 @@
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from simr import cli
 from simr.data import frozen_test_set
 from simr.experiments.presets import RE34, RE40
 
+# A machine that only trains need not have the book's tools.
+collect_ignore = [] if find_spec("IPython") else ["test_book.py"]
 ON_A_DEVICE = ("simulate", "reconstruct", "assimilate", "train", "reproduce", "export")
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)

@@ -33,6 +33,7 @@ FIGURES = {
     "sensornet-vorticity": ["sensornet", "simr-no"],
     "sensornet-ensembles": ["sensornet", "simr-no"],
     "sensornet-velocity": ["sensornet", "simr-no", "picnn"],
+    "real-sensors": ["sensors"],
     "assimilation-results": ["assimilation"],
 }
 #: The parts that repeat the papers' own figures. They run first, so that a reader may stop there.

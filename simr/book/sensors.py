@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from simr.book import diagrams
 from simr.evaluation import Bundle, Bundles
 from simr.plots import fields, style
 
@@ -57,7 +58,7 @@ def example(bundles: Bundles, source: str) -> Figure:
         f"{name}: {bundle['layouts/rel_l2'][column, case]:.2f}": bundle["layouts/estimate"][0]
         for name, bundle in bundles.items()
     }
-    figure = fields.gallery([panels], fields.shown_name(truth), source)
+    figure = diagrams.gallery([panels], fields.shown_name(truth), source)
     points = (first["layouts/positions"] * truth.shape[-1] / (2 * math.pi)).T
     figure.axes[0].autoscale(False)
     figure.axes[0].scatter(*points, s=7, color="black")
@@ -66,13 +67,10 @@ def example(bundles: Bundles, source: str) -> Figure:
 
 def fault_costs(bundle: Bundle) -> pd.DataFrame:
     """What each fault does to the network alone, and to `simr reconstruct`."""
-    names = (key.split("/")[1] for key in bundle.arrays if key.startswith("faults/"))
+    names = sorted(key.split("/")[0] for key in bundle.arrays)
     rows = {}
     for fault in dict.fromkeys([*_FAULTS, *names]):
-        own = {
-            key: bundle[f"faults/{fault}/{key}"]
-            for key in ("unchecked", "error", "refused", "caught")
-        }
+        own = {key: bundle[f"{fault}/{key}"] for key in ("unchecked", "error", "refused", "caught")}
         accepted = own["refused"] == 0
         rows[_FAULTS.get(fault, fault)] = {
             "error of the network alone": own["unchecked"].mean(),

@@ -149,7 +149,7 @@ class Benchmark:
     def compare(
         self, entry: Entry, name: str = "yours", layout: Layout | None = None
     ) -> Comparison:
-        """Score an entry on the test set, beside bicubic interpolation and the task's shipped models.
+        """Score an entry on the test set, beside interpolation and the task's shipped models.
 
         The table's last columns give the entry's mean relative L2 minus each row's, with a paired
         95% interval: below zero, the entry is better.

@@ -8,7 +8,7 @@ from typing import Any
 from simr.data.simulation import Sampling, Window
 from simr.errors import require
 from simr.experiments import trials
-from simr.experiments.settings import DataSet, Experiment, Labels, Physics, Run, Splits
+from simr.experiments.settings import DataSet, Experiment, FaultStudy, Labels, Physics, Run, Splits
 from simr.flow import Flow
 from simr.sensors import Domain, Sensors, Task
 from simr.training.label_free import RESIDUAL_LIMIT, SENSOR_WEIGHT
@@ -286,6 +286,14 @@ def _any_sensors(profile: str) -> list[Run]:
     ]
 
 
+def fault_study(profile: str) -> FaultStudy:
+    """Three files of fresh fields for each fault, and one from each of three nearby flows."""
+    fresh = splits(profile, "re40").fresh
+    few = replace(fresh.sampling, count=min(100, fresh.sampling.count))
+    others = tuple(DataSet(f"re{re}-few", Flow(float(re)), few) for re in (30, 50, 60))
+    return FaultStudy("re40-faults", "re40-sensornet", fresh, 300, others)
+
+
 def _tiny(run: Run) -> Run:
     """The same code path in a second or two."""
 
@@ -311,5 +319,6 @@ def runs(profile: str) -> dict[str, Run]:
         *_sensornet(profile),
         *_label_free_sensornet(profile),
     ]
+    every += _any_sensors(profile)
     every += trials.runs({run.name: run for run in every}, partial(splits, profile))
     return {run.name: _tiny(run) if profile == "smoke" else run for run in every}

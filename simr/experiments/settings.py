@@ -155,3 +155,19 @@ class Run(Experiment):
         return (
             self.trained_in(info["training"]) and self._tested_in(info) and {*self.extras} <= arrays
         )
+
+
+@dataclass(frozen=True)
+class FaultStudy:
+    """Faulty readings for a shipped `model`, of `count` fields of `data`, and of `other` flows."""
+
+    name: str = field(compare=False)
+    model: str
+    data: DataSet
+    count: int
+    others: tuple[DataSet, ...]
+    part: str = field(default="sensors", compare=False)
+
+    def is_in(self, info: Stored, arrays: set[str]) -> bool:
+        """Whether a bundle with this description is up to date."""
+        return same(info["settings"], self)

@@ -11,12 +11,13 @@ from simr.data import Snapshots, frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
 from simr.experiments import presets, study_presets, variants
-from simr.experiments.settings import DataSet, Experiment, Run, Splits, same
+from simr.experiments.settings import DataSet, Experiment, FaultStudy, Run, Splits, same
 from simr.experiments.study_presets import Study
 from simr.inference import trained
 from simr.runtime import devices, storage
 
-Work = TypeVar("Work", bound=Experiment | Study)
+Preset = Experiment | Study | FaultStudy
+Work = TypeVar("Work", bound=Preset)
 
 
 class Workspace:
@@ -36,18 +37,20 @@ class Workspace:
         self.profile, self.device, self.changes = profile, devices.resolve(device), changes or {}
         variants.check_names(self.changes)
         self.runs, self.studies = presets.runs(profile), study_presets.studies(profile)
+        faults = presets.fault_study(profile)
         #: All that ends in a bundle, as the book has it.
-        self.presets: dict[str, Experiment | Study] = {
+        self.presets: dict[str, Preset] = {
             **presets.truths(profile),
             **self.runs,
             **self.studies,
+            faults.name: faults,
         }
         self.folder = Path(root) / profile
         label = variants.suffix(self.changes).removeprefix("+")
         self.output = self.folder / "variants" / label if self.changes else self.folder
         self.results = self.output / "results"
 
-    def __getitem__(self, name: str) -> Experiment | Study:
+    def __getitem__(self, name: str) -> Preset:
         """The settings of a bundle, with this workspace's changes."""
         require(
             name in self.presets, f"unknown name {name!r}; choose from {', '.join(self.presets)}"
@@ -106,7 +109,7 @@ class Workspace:
             trained.read_card(folder)["training"]
         )
 
-    def stored(self, work: Experiment | Study) -> Bundle | None:
+    def stored(self, work: Preset) -> Bundle | None:
         """A bundle that was made with today's settings, here or for the unchanged presets."""
         for folder in (self.results, self.folder / "results"):
             if (path := folder / f"{work.name}.safetensors").exists():
