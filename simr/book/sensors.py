@@ -59,9 +59,9 @@ def example(bundles: Bundles, source: str) -> Figure:
         for name, bundle in bundles.items()
     }
     figure = diagrams.gallery([panels], fields.shown_name(truth), source)
-    points = (first["layouts/positions"] * truth.shape[-1] / (2 * math.pi)).T
+    x, y = (first["layouts/positions"] * truth.shape[-1] / (2 * math.pi)).T
     figure.axes[0].autoscale(False)
-    figure.axes[0].scatter(*points, s=7, color="black")
+    figure.axes[0].scatter(x, y, s=7, color="black")
     return figure
 
 

@@ -96,10 +96,11 @@ def changed(experiment: Kind, changes: Changes) -> tuple[Kind, set[str]]:
     flow = _set(task.flow, changes, used)
     used = {name: differs for name, differs in used.items() if name in changes}
     new: dict[str, Any] = {"task": replace(task, domain=domain, sensors=sensors, flow=flow)}
-    sets = {n: data_set(getattr(splits, n), changes) for n in ("training", "validation", "fresh")}
-    new["splits"] = replace(
-        splits, **sets, **({} if flow == task.flow else {"frozen": None, "cases": None})
-    )  # type: ignore[arg-type]
+    roles = ("training", "validation", "fresh")
+    sets: dict[str, Any] = {role: data_set(getattr(splits, role), changes) for role in roles}
+    if flow != task.flow:
+        sets |= {"frozen": None, "cases": None}
+    new["splits"] = replace(splits, **sets)
     if isinstance(run := experiment, Run):
         new |= {"recipe": _set(run.recipe, changes, used), "options": dict(run.options)}
         for key, source in {"labels": run.labels, "windows": run.windows}.items():

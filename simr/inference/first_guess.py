@@ -25,7 +25,7 @@ def _same_sensors(card: dict[str, Any], task: Task) -> bool:
 
 
 def _too_noisy(card: dict[str, Any], noise: float) -> bool:
-    return noise / card["normalization"]["scale"] > card["noise_range"][1] + trained.NOISY
+    return noise / card["normalization"]["scale"] > card["noise_range"][1] + trained.SPARE_NOISE
 
 
 def learned_guess(problem: Problem, device: torch.device) -> Guesser:
