@@ -5,7 +5,7 @@ import xarray as xr
 from helpers import relative
 
 import simr
-from simr.data import Snapshots
+from simr.data import Snapshots, frozen_test_set
 from simr.data.simulation import Sampling
 from simr.experiments import presets
 from simr.flow import Flow
@@ -57,5 +57,5 @@ def test_a_flow_too_fine_for_its_grid_is_refused():
 
 
 def test_no_two_splits_of_a_flow_share_a_seed():
-    sets = [*presets.data_sets("laptop").values(), *presets.TEST_SETS.values()]
+    sets = [*presets.data_sets("laptop").values(), *map(frozen_test_set, presets.TASKS)]
     assert len({(data.flow, data.sampling.seed) for data in sets}) == len(sets)

@@ -120,7 +120,9 @@ def test_every_architecture_trains_on_velocity_and_fine_tunes(
     task = trained.task_of(tmp_path / "a")
     assert task.coarse == (6, 10) and task.flow is None
     second = simr.train(fields, tmp_path / "b", model=tmp_path / "a", rate=1e-9, **options)
-    assert [second["parent"], second["model"]] == pytest.approx([first["model"]] * 2, rel=1e-4)
+    # ProbeNet's covariance was taken again after its score.
+    near = pytest.approx(first["model"], rel=2e-2 if architecture == "probenet" else 1e-4)
+    assert second["model"] == second["parent"] == near
 
 
 def test_fine_tuning_keeps_what_the_parent_knows_and_never_returns_worse(vorticity, tmp_path):

@@ -111,7 +111,7 @@ class SimulatedFields:
             Generator(device).manual_seed(0),
         )
         index = torch.arange(0, len(self), 1 + len(self) // (2 * _TYPICAL), device=device)
-        for batch in index.repeat(min(10, 1 + _TYPICAL // len(index))).split(64):
+        for batch in index.repeat_interleave(min(10, 1 + _TYPICAL // len(index))).split(64):
             yield copies(batch, generator)
 
 

@@ -47,7 +47,7 @@ def _forecast_errors(flow: Flow, states: Tensor, truth: Tensor, span: int) -> Te
     errors = [_error(states, truth)]
     for _ in range(span):
         both = solver.evolve(flow, both, 1.0, solver.STABLE)
-        errors.append(_error(*both.chunk(2)))
+        errors.append(_error(both[: len(states)], both[len(states) :]))
     return torch.stack(errors, 1)
 
 

@@ -311,8 +311,8 @@ class Guard:
         if "bounds" not in arrays:
             own = (arrays[name] for name in ("sizes", "limits", "surprises", "excess"))
             return cls(Mixture.from_arrays(arrays), *own)
-        stored = (arrays[name].double() for name in ("centre", "axes", "variances", "rest"))
-        part = Gaussian(*stored, share=torch.ones(()))
+        stored = {name: arrays[name].double() for name in ("centre", "axes", "variances", "rest")}
+        part = Gaussian(**stored, share=torch.ones(()))
         guard = cls.of(
             replace(part, variances=part.variances.clamp(min=part.rest)), arrays["sizes"]
         )

@@ -105,7 +105,9 @@ class FileFields:
     def _batches(self) -> tuple[Tensor, ...]:
         """Evenly spread snapshots, `_TYPICAL` at most, or ten times each if they are augmented."""
         index = torch.arange(0, len(self), 1 + len(self) // _TYPICAL, device=self.device)
-        return index.repeat(min(10, _TYPICAL // len(index)) if self.augment else 1).split(16)
+        return index.repeat_interleave(
+            min(10, _TYPICAL // len(index)) if self.augment else 1
+        ).split(16)
 
     def mean(self) -> Tensor:
         """The mean of the known values at each point, or of all of them where there are none."""
