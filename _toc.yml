@@ -24,6 +24,7 @@ parts:
       - file: notebooks/sensornet-vorticity
       - file: notebooks/sensornet-ensembles
       - file: notebooks/sensornet-velocity
+      - file: notebooks/real-sensors
       - file: notebooks/assimilation-results
       - file: notebooks/browse
   - caption: Use it

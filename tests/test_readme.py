@@ -43,6 +43,7 @@ def test_the_table_of_results():
         f"| {published.PICNN_ERRORS['PI-CNN, as published'][0]} | "
         f"{error('re34-picnn-unwrapped'):.3f} as published, {error('re34-picnn'):.3f} with our two "
         f"repairs | SensorNet: {error('re34-sensornet'):.4f} |",
+        f"64 random sensors | | | ProbeNet: {bundle('re40-probenet')['layouts/rel_l2'][1].mean():.3f} |",
         f"{records.shape[1]} frames, the last seven | | | 4D-Var: {records[:, -7:].mean():.4f} |",
     ):
         assert text in README
