@@ -35,6 +35,7 @@ def timings(name):
 
 def test_the_table_of_results():
     records = bundle("4dvar-clean")["error"]
+    scattered = bundle("re40-probenet")["layouts/rel_l2"][1]
     for text in (
         f"on {len(bundle('re40-sensornet')['fresh_rel_l2']):,} fresh fields or {len(records)} ",
         f"| {published.SIMR_NO_ERRORS['SIMR-NO'][0]} | {error('re40-simr-no'):.3f} | SensorNet: "
@@ -43,7 +44,7 @@ def test_the_table_of_results():
         f"| {published.PICNN_ERRORS['PI-CNN, as published'][0]} | "
         f"{error('re34-picnn-unwrapped'):.3f} as published, {error('re34-picnn'):.3f} with our two "
         f"repairs | SensorNet: {error('re34-sensornet'):.4f} |",
-        f"64 random sensors | | | ProbeNet: {bundle('re40-probenet')['layouts/rel_l2'][1].mean():.3f} |",
+        f"64 random sensors | | | ProbeNet: {scattered.mean():.3f} |",
         f"{records.shape[1]} frames, the last seven | | | 4D-Var: {records[:, -7:].mean():.4f} |",
     ):
         assert text in README
