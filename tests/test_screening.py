@@ -207,7 +207,7 @@ def offset_readings(task, dy, dx):
     fields = task.fields(modes * torch.exp(1j * (ky * dy + kx * dx)))
     x, y = task.positions.T.unflatten(1, task.coarse).numpy()
     dims = ("sample", *["component"] * (task.channels - 1), "y", "x")
-    readings = task.observe(fields).squeeze(1).numpy()
+    readings = task.observe(fields).squeeze(1).numpy().copy()
     return xr.DataArray(readings, {"y": y[:, 0] + dy, "x": x[0] + dx}, dims), fields.squeeze(1)
 
 
@@ -224,14 +224,14 @@ def offset_readings(task, dy, dx):
 def test_stated_offsets_count(name, dy, tmp_path):
     task = trained.task_of(name)
     readings, truth = offset_readings(task, 0, 0.3)
-    readings[..., 1, 2] = np.nan
     usual = mean_error(run(readings, name)[0], truth)
     readings, truth = offset_readings(task, dy, 0.3)
-    readings[..., 1, 2] = 0
-    assert "row 1, column 2" in run(readings, name, output=tmp_path / "a.nc")[1]
+    run(readings, name, output=tmp_path / "a.nc")
     result = xr.load_dataset(tmp_path / "a.nc")
     assert (result.y[0], result.x[0]) == pytest.approx((dy, 0.3))
     assert mean_error(result.to_array().values[0], truth) < 1.6 * usual
+    readings[..., 1, 2] = 0
+    assert "row 1, column 2" in run(readings, name)[1]
 
 
 def test_an_offset_out_of_reach_is_named():

@@ -19,8 +19,8 @@ _MEMBERS = 64
 _SAME_PLACE = 1e-3
 
 
-def _same_sensors(card: dict[str, Any], task: Task) -> bool:
-    own, given = Task.from_dict(card["task"]).positions, task.positions
+def _same_sensors(first: Task, second: Task) -> bool:
+    own, given = first.positions, second.positions
     return own.shape == given.shape and torch.allclose(own, given, atol=_SAME_PLACE)
 
 
@@ -29,40 +29,34 @@ def _too_noisy(card: dict[str, Any], noise: float) -> bool:
 
 
 def learned_guess(problem: Problem, device: torch.device) -> Guesser:
-    """Guess a frame with a shipped model of the problem's flow and quantity.
+    """Guess a frame with a shipped model of the problem's flow and of its very sensors.
 
-    A model of the same sensors comes before one that takes any, then one that was trained for the
-    noise, then the one with the lowest error on its card. Without any, there is no guess.
+    One that was trained for the noise comes first, then the one with the lowest error on its card.
+    Without any, there is no guess. A model for any sensors is not moved to others: on a layout
+    that leaves holes its spread is too small, and would hide that the field is not determined.
     """
     task, load = problem.task, cache(partial(TrainedModel.load, device=device))
     cards = {}
     for folder in (trained.SHIPPED / name for name in trained.shipped_models()):
         card = trained.read_card(folder)
         own = Task.from_dict(card["task"])
-        if (own.flow, own.channels, own.sensors.rule) == (task.flow, task.channels, "point"):
+        alike = (own.flow, own.channels, own.sensors.rule) == (task.flow, task.channels, "point")
+        if alike and _same_sensors(own, task):
             cards[folder] = card
 
-    def rank(card: dict[str, Any], noise: float) -> tuple[bool, bool, float]:
-        return not _same_sensors(card, task), _too_noisy(card, noise), card["scores"]["rel_l2"]
-
     def guess(readings: Tensor, noise: float) -> Guess | None:
-        if readings.isnan().all():
+        if not cards or readings.isnan().any():
             return None
-        for folder, card in sorted(cards.items(), key=lambda item: rank(item[1], noise)):
-            network = load(folder).network
-            if network.flexible:
-                network = network.at(task.positions)
-            elif not _same_sensors(card, task) or readings.isnan().any():
-                continue
-            frame = readings[None].unflatten(-1, network.task.coarse)
-            best = task.vorticity(reconstruction.predict(network, frame, noise, _GRID), _LIMIT)
-            if not network.draws or problem.estimate_reynolds or _too_noisy(card, noise):
-                return Guess(best[0].to(device))
-            generator = torch.Generator(device).manual_seed(0)
-            members = reconstruction.draw(network, frame, _MEMBERS, generator, noise, _GRID)
-            return Guess(
-                best[0].to(device), task.vorticity(members[:, 0], _LIMIT).std(0).to(device)
-            )
-        return None
+        folder = min(
+            cards, key=lambda f: (_too_noisy(cards[f], noise), cards[f]["scores"]["rel_l2"])
+        )
+        network = load(folder).network
+        frame = readings[None].unflatten(-1, network.task.coarse)
+        best = task.vorticity(reconstruction.predict(network, frame, noise, _GRID), _LIMIT)[0]
+        if not network.draws or problem.estimate_reynolds or _too_noisy(cards[folder], noise):
+            return Guess(best.to(device))
+        generator = torch.Generator(device).manual_seed(0)
+        members = reconstruction.draw(network, frame, _MEMBERS, generator, noise, _GRID)
+        return Guess(best.to(device), task.vorticity(members[:, 0], _LIMIT).std(0).to(device))
 
     return guess
