@@ -8,8 +8,9 @@ from simr import metrics, models, spectral
 from simr.errors import SimrError
 from simr.experiments.presets import NARROW, RE34, RE40
 from simr.inference.trained import TrainedModel
+from simr.models.convolution import wrap
 from simr.models.cost import operations
-from simr.models.layers import positional_features, upsample, wrap
+from simr.models.layers import positional_features, upsample
 from simr.models.spectral_conv import SpectralConv
 from simr.sensors import Domain, Sensors, Task
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from simr.models.winograd import Conv3x3
+from simr.models.convolution import Conv3x3
 from simr.sensors import Task
 from simr.spectral import Shape
 
@@ -34,17 +34,6 @@ def bilinear(field: Tensor, shape: Shape) -> Tensor:
 def upsample(readings: Tensor, task: Task, aligned: bool) -> Tensor:
     """A network's input: torch's bicubic, or one that passes through the sensors and wraps."""
     return task.interpolate(readings) if aligned else bicubic(readings, task.domain.shape)
-
-
-def wrap(field: Tensor, width: int) -> Tensor:
-    """Pad periodically by any `width`. Unlike `F.pad`, its gradient stays channels-last."""
-    padded = field.permute(0, 2, 3, 1)
-    for axis in (2, 1):
-        size = padded.shape[axis]
-        turns, rest = divmod(width, size)
-        ends = padded.narrow(axis, size - rest, rest), padded.narrow(axis, 0, rest)
-        padded = torch.cat([ends[0], *[padded] * (2 * turns + 1), ends[1]], axis)
-    return padded.permute(0, 3, 1, 2)
 
 
 def pyramid(shape: Shape) -> list[Shape]:

@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from simr import spectral
 from simr.models.base import Model
-from simr.models.layers import upsample, wrap
+from simr.models.convolution import wrap
+from simr.models.layers import upsample
 from simr.sensors import Task
 
 

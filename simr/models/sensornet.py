@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from simr import spectral
 from simr.errors import require
+from simr.models.convolution import Conv3x3
 from simr.models.interpolation import LeastNorm
-from simr.models.layers import wrap
 from simr.sensors import Task
 
 _NOISE_CHANNELS = 16
@@ -21,14 +21,13 @@ class Block(nn.Module):
 
     def __init__(self, width: int, periodic: bool = True) -> None:
         super().__init__()
-        self.reach = int(periodic)
-        self.mix = nn.Conv2d(width, 2 * width, 3, padding=1 - self.reach)
+        self.mix = Conv3x3(width, 2 * width, periodic)
         self.back = nn.Conv2d(width, width, 1, bias=False)
         nn.init.zeros_(self.back.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         size = torch.rsqrt(x.square().mean(1, keepdim=True) + 0.1)
-        value, gate = self.mix(wrap(x * size, self.reach)).chunk(2, 1)
+        value, gate = self.mix(x * size).chunk(2, 1)
         return x + self.back(value * F.silu(gate))
 
 
@@ -37,13 +36,13 @@ class Trunk(nn.Module):
 
     def __init__(self, inputs: int, width: int, blocks: int, outputs: int) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(inputs, width, 3)
+        self.stem = Conv3x3(inputs, width, periodic=True)
         self.blocks = nn.Sequential(*(Block(width) for _ in range(blocks)))
         self.head = nn.Conv2d(width, outputs, 1, bias=False)
         nn.init.zeros_(self.head.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        features = self.blocks(self.stem(wrap(x, 1)))
+        features = self.blocks(self.stem(x))
         with torch.autocast(x.device.type, enabled=False):
             return self.head(features.to(x.dtype))
 

@@ -3,14 +3,16 @@ import torch
 from helpers import relative
 from torch.nn import functional as F
 
-from simr.models.layers import conv
+from simr.models.convolution import Conv3x3
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float64, 1e-13)])
 @pytest.mark.parametrize("shape", [(2, 48, 8, 12), (3, 48, 96, 64)])
-def test_output_and_gradients_match_torchs_convolution(shape, dtype, tolerance):
-    layer, field = conv(48, 50).to(dtype), torch.randn(shape, dtype=dtype, requires_grad=True)
-    ours, plain = layer(field), F.conv2d(field, layer.weight, layer.bias, padding=1)
+@pytest.mark.parametrize("padding", ["constant", "circular"])
+def test_output_and_gradients_match_torchs_convolution(shape, dtype, tolerance, padding):
+    layer = Conv3x3(48, 50, periodic=padding == "circular").to(dtype)
+    field = torch.randn(shape, dtype=dtype, requires_grad=True)
+    ours, plain = layer(field), F.conv2d(F.pad(field, [1] * 4, padding), layer.weight, layer.bias)
     assert "Winograd" in ours.grad_fn.name()
     weights, inputs = torch.randn_like(plain), [field, layer.weight, layer.bias]
     results = [
@@ -22,5 +24,5 @@ def test_output_and_gradients_match_torchs_convolution(shape, dtype, tolerance):
 
 @pytest.mark.parametrize("shape", [(1, 48, 7, 8), (1, 48, 8, 6)])
 def test_other_grids_are_convolved_as_usual(shape):
-    layer, field = conv(48, 48), torch.randn(shape)
+    layer, field = Conv3x3(48, 48), torch.randn(shape)
     assert relative(layer(field), F.conv2d(field, layer.weight, layer.bias, padding=1)) < 1e-6

@@ -5,7 +5,7 @@ Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A, for a filter g and the 6×6 tile d of the inpu
 channels, the middle is 36 matrix products. A GPU's library chooses such methods itself.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -36,56 +36,73 @@ def _both_sides(matrix: Tensor, tiles: Tensor) -> Tensor:
     return matrix.expand(rows, -1, -1).bmm(half).view(rows**2, -1, tiles.shape[-1])
 
 
-def _tiles(field: Tensor, size: int) -> Iterator[Tensor]:
-    """Tiles 4 apart, `(size, size, batch, row, column, channel)`. Those of size 4 are views."""
-    for images in field.permute(0, 2, 3, 1).split(max(1, _CHUNK // field[0, 0].numel())):
-        padded = images if size == 4 else F.pad(images, (0, 0, 1, 1, 1, 1))
-        yield padded.unfold(1, size, 4).unfold(2, size, 4).permute(4, 5, 0, 1, 2, 3)
+def wrap(field: Tensor, width: int = 1) -> Tensor:
+    """Pad periodically by any `width`. Unlike `F.pad`, its gradient stays channels-last."""
+    padded = field.permute(0, 2, 3, 1)
+    for axis in (2, 1):
+        size = padded.shape[axis]
+        turns, rest = divmod(width, size)
+        ends = padded.narrow(axis, size - rest, rest), padded.narrow(axis, 0, rest)
+        padded = torch.cat([ends[0], *[padded] * (2 * turns + 1), ends[1]], axis)
+    return padded.permute(0, 3, 1, 2)
+
+
+def _zeros(field: Tensor) -> Tensor:
+    return F.pad(field.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1)).permute(0, 3, 1, 2)
+
+
+def _tiles(field: Tensor, pad: Callable[[Tensor], Tensor] | None = None) -> Iterator[Tensor]:
+    """Tiles 4 apart, `(size, size, batch, row, column, channel)`: 6×6 if padded, or 4×4 views."""
+    for images in field.split(max(1, _CHUNK // field[0, 0].numel())):
+        padded, size = (pad(images), 6) if pad else (images, 4)
+        yield padded.unfold(2, size, 4).unfold(3, size, 4).permute(4, 5, 0, 2, 3, 1)
 
 
 class _Winograd(torch.autograd.Function):
     """Keeps only the input for the backward pass, where autograd would keep 2.25 times as much."""
 
     @staticmethod
-    def forward(ctx: Any, field: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Any, field: Tensor, weight: Tensor, bias: Tensor, periodic: bool) -> Tensor:
         ctx.save_for_backward(field, weight)
+        ctx.pad = wrap if periodic else _zeros
         b, g, a = _matrices(field.dtype)
         filters = _both_sides(g, weight.permute(2, 3, 1, 0))
         shape = (len(field), len(weight), *field.shape[2:])
         output = torch.empty(shape, dtype=field.dtype, memory_format=torch.channels_last)
-        for source, target in zip(_tiles(field, 6), _tiles(output, 4), strict=True):
+        for source, target in zip(_tiles(field, ctx.pad), _tiles(output), strict=True):
             tiles = _both_sides(a.T, _both_sides(b, source).bmm(filters))
             torch.add(tiles.view(target.shape), bias, out=target)
         return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         """The input's gradient is a convolution with flipped filters. Theirs shares its tiles."""
         field, weight = ctx.saved_tensors
         b, g, a = _matrices(field.dtype)
         filters = _both_sides(g, weight.flip(2, 3).permute(2, 3, 0, 1))
         of_field = torch.empty_like(field, memory_format=torch.channels_last)
         of_filters = torch.zeros_like(filters)
-        chunks = zip(_tiles(gradient, 6), _tiles(field, 4), _tiles(of_field, 4), strict=True)
+        chunks = zip(_tiles(gradient, ctx.pad), _tiles(field), _tiles(of_field), strict=True)
         for source, given, target in chunks:
             transformed = _both_sides(b, source)
             target.copy_(_both_sides(a.T, transformed.bmm(filters)).view(target.shape))
             of_filters.baddbmm_(transformed.mT, _both_sides(a, given))
         of_weight = _both_sides(g.T, of_filters).unflatten(0, (3, 3)).permute(2, 3, 0, 1)
-        return of_field, of_weight.flip(2, 3), gradient.sum((0, 2, 3))
+        return of_field, of_weight.flip(2, 3), gradient.sum((0, 2, 3)), None
 
 
 class Conv3x3(nn.Conv2d):
-    """`nn.Conv2d` with 3×3 filters and zero padding, trained by Winograd's method if faster."""
+    """`nn.Conv2d` with 3×3 filters that keeps the grid, trained by Winograd's method if faster."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, padding=1)
+    def __init__(self, inputs: int, outputs: int, periodic: bool = False) -> None:
+        super().__init__(inputs, outputs, 3, padding=int(not periodic))
+        self.periodic = periodic
 
     def forward(self, input: Tensor) -> Tensor:
         learning = self.training and torch.is_grad_enabled()
         plain_cpu = input.is_cpu and not torch.is_autocast_enabled("cpu")
         wide = min(self.in_channels, self.out_channels) >= _LEAST_CHANNELS
         if learning and plain_cpu and wide and input.shape[-2] % 4 == input.shape[-1] % 4 == 0:
-            return _Winograd.apply(input, self.weight, self.bias)
-        return super().forward(input)
+            return _Winograd.apply(input, self.weight, self.bias, self.periodic)
+        return super().forward(wrap(input) if self.periodic else input)
