@@ -45,7 +45,7 @@ Amplitude = Annotated[float | None, Option(help="A in the body force (A sin ny, 
 Drag = Annotated[float | None, Option(help="The coefficient of linear drag: 0 by default.")]
 Profile = Annotated[str, Option(help="smoke, laptop or paper.")]
 Root = Annotated[Path, Option(help="The folder for runs and simulated data.")]
-TaskName = Annotated[str, Option(help="re40 or re34.")]
+TaskName = Annotated[str, Option(help="re40, re34 or re1000.")]
 
 
 def _layout(
@@ -274,13 +274,14 @@ def benchmark(
     output: Folder,
     task: TaskName = "re40",
     name: Annotated[str, Option(help="What to call the new row.")] = "yours",
+    root: Root = Path("runs"),
     layout: Any = None,
 ) -> None:
     """Compare predictions with every shipped model, in a table and figures."""
     require(not output.is_file(), f"{output} is a file; give a folder")
-    comparison = simr.Benchmark(task).compare(source, name, layout)
+    comparison = simr.Benchmark(task, root).compare(source, name, layout)
     comparison.save(output)
-    print(comparison.table.to_string(float_format="{:.4g}".format))
+    print(comparison.table.to_string(float_format="{:.4g}".format, na_rep=""))
 
 
 def main() -> None:

@@ -71,6 +71,11 @@ def integrate(equation: Equation, modes: Tensor, time: float, steps: int) -> Ten
     return spectral.from_plane(plane)
 
 
+def stable_steps(equation: Equation, time: float, speed: float) -> int:
+    """The fewest steps of `integrate` that are stable for a turbulent flow of this top speed."""
+    return max(1, math.ceil(time * (equation.limit - _LEAVING) * speed / STABLE))
+
+
 def euler_step(equation: Equation, modes: Tensor, dt: float) -> Tensor:
     """One forward Euler step, which leaves `Equation.residual` zero."""
     return modes + dt * equation.tendency(modes)

@@ -35,6 +35,7 @@ FIGURES = {
     "sensornet-velocity": ["sensornet", "simr-no", "picnn"],
     "real-sensors": ["sensors"],
     "assimilation-results": ["assimilation"],
+    "re1000": ["re1000"],
 }
 #: The parts that repeat the papers' own figures. They run first, so that a reader may stop there.
 PAPERS = ("simr-no", "picnn")

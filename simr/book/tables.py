@@ -10,6 +10,7 @@ import pandas as pd
 from simr.evaluation import Bundle, Bundles
 from simr.evaluation.intervals import paired_interval, seed_tolerance
 from simr.evaluation.tables import SCORES, by_rows
+from simr.evaluation.tables import costs as costs
 
 
 def _published(title: object) -> bool:
@@ -147,19 +148,5 @@ def physics(bundles: Bundles) -> pd.DataFrame:
         {
             n: {t: b[key].mean() for key, t in columns.items() if key in b}
             for n, b in bundles.items()
-        }
-    )
-
-
-def costs(bundles: Bundles) -> pd.DataFrame:
-    """The size of each model, the time to train it, and the work of one reconstruction."""
-    return by_rows(
-        {
-            name: {
-                "parameters": bundle.info["cost"]["parameters"],
-                "training, minutes": bundle.training_minutes,
-                "GFLOP a snapshot": bundle.info["cost"]["operations"] / 1e9,
-            }
-            for name, bundle in bundles.items()
         }
     )

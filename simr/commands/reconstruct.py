@@ -20,15 +20,12 @@ from simr.inference.reconstructor import Reconstructor
 from simr.inference.screening import Screen
 from simr.inference.trained import TrainedModel
 from simr.runtime import storage
-from simr.sensors import Task
 
 FIGURES = (".png", ".pdf", ".svg")
 #: The most members, and the most numbers in one snapshot's ensemble, which then takes 1 GiB.
 _MOST_MEMBERS, _LARGEST_ENSEMBLE = 1024, 2**28
 #: How many sensors or snapshots a warning names.
 _NAMED = 5
-#: The cells along each side of a picture of scattered readings.
-_RASTER = 40
 #: Noise gets a warning from this many times the most that a model was trained for.
 _AMPLIFIED = 1.5
 
@@ -78,17 +75,6 @@ def _sample(file: FieldFile) -> Tensor:
         return file.read(gaps=True)
     places = np.random.default_rng(0).choice(len(file), screening.SAMPLE, replace=False)
     return torch.cat([file.read(place, place + 1, gaps=True) for place in sorted(places.tolist())])
-
-
-def _picture(readings: Tensor, task: Task) -> Tensor:
-    """One snapshot's readings as an image. Scattered ones each colour a cell of a blank raster."""
-    if not task.sensors.positions:
-        return readings
-    cells = (task.indices / torch.tensor(task.domain.shape) * _RASTER).floor().long()
-    rows, columns = (cells % _RASTER if task.domain.periodic else cells.clamp(0, _RASTER - 1)).T
-    image = readings.new_full((task.channels, _RASTER, _RASTER), math.nan)
-    image[:, rows, columns] = readings.flatten(1)
-    return image
 
 
 def _noise_note(noise: float, stated: bool, scale: float) -> str:
@@ -194,7 +180,7 @@ def reconstruct(
             if figure and start == 0:
                 from simr.plots.fields import save_reconstruction
 
-                first = _picture(readings[0], network.task).numpy(), fields[:, 0].numpy()
+                first = network.task.picture(readings[0]).numpy(), fields[:, 0].numpy()
                 save_reconstruction(
                     Path(figure), *first, grid, result.name or quantity, reader.name
                 )

@@ -25,6 +25,7 @@ class Sampling:
     Each trajectory starts from its own random field, runs for `spin_up`, and gives `per_trajectory`
     snapshots that are `spacing` apart. Where the flow allows it, long stretches run on a coarser
     grid, and each snapshot then runs for `settle` on the full one, which fills in its small scales.
+    With `start`, the trajectories start from the fields of that installed test set instead.
     """
 
     count: int
@@ -34,6 +35,7 @@ class Sampling:
     spacing: float = 20.0
     spin_up: float = 100.0
     settle: float = 1.0
+    start: str | None = None
 
     def __post_init__(self) -> None:
         require(self.count >= 1, f"the number of snapshots must be 1 or more, not {self.count}")
@@ -78,9 +80,12 @@ def follow(flow: Flow, modes: Tensor, time: float) -> Tensor:
 
 
 def trajectories(
-    flow: Flow, sampling: Sampling, device: torch.device | str = "cpu"
+    flow: Flow, sampling: Sampling, device: torch.device | str = "cpu", first: Tensor | None = None
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the indices and modes of snapshots as they are made. Trajectories are contiguous."""
+    """Yield the indices and modes of snapshots as they are made. Trajectories are contiguous.
+
+    They start from the modes `first`, or else from random ones.
+    """
     coarse, length = min(sampling.limit, math.ceil(needed_limit(flow))), sampling.per_trajectory
 
     def run(modes: Tensor, time: float) -> Tensor:
@@ -92,7 +97,12 @@ def trajectories(
     generator = torch.Generator().manual_seed(sampling.seed)
     group = 128 if torch.device(device).type == "cpu" else 1024
     for starts in torch.arange(0, sampling.count, length).split(group):
-        state = run(random_modes(len(starts), coarse, generator).to(device), sampling.spin_up)
+        state = (
+            random_modes(len(starts), coarse, generator)
+            if first is None
+            else first[starts // length]
+        )
+        state = run(state.to(device), sampling.spin_up)
         snapshot = refine(state)
         for frame in range(min(length, sampling.count)):
             if frame and sampling.spacing <= 2 * sampling.settle:

@@ -34,7 +34,8 @@ class Snapshots:
         modes = torch.empty(
             sampling.count, 2 * sampling.limit + 1, sampling.limit + 1, dtype=torch.complex64
         )
-        for index, part in trajectories(flow, sampling, device):
+        first = frozen_test_set(sampling.start).modes if sampling.start else None
+        for index, part in trajectories(flow, sampling, device, first):
             modes[index] = part
         return cls(modes, flow, sampling)
 
@@ -116,5 +117,5 @@ class SimulatedFields:
 
 
 def frozen_test_set(name: str) -> Snapshots:
-    """The test set `re40` or `re34`, which is installed with the package."""
+    """The installed test set `re40` or `re34`, or the starts of the test records of `re1000`."""
     return Snapshots.load(storage.ASSETS / "test" / f"{name}.safetensors")

@@ -34,7 +34,7 @@ def describe_truth(modes: Tensor, task: Task, cases: Sequence[int]) -> Arrays:
     """`describe_fields` from vorticity modes, with their limit and the case studies' readings."""
     fields, limit = task.fields(modes), torch.tensor(spectral.limit_of(modes))
     return describe_fields(fields, task, cases) | {
-        "case_readings": task.observe(fields[list(cases)]),
+        "case_readings": task.picture(task.observe(fields[list(cases)])),
         "limit": limit,
     }
 

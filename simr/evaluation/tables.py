@@ -25,19 +25,27 @@ def scores(bundles: Bundles) -> pd.DataFrame:
     )
 
 
-def paired(bundles: Bundles, reference: str) -> pd.DataFrame:
+def paired(bundles: Bundles, reference: str, per_trajectory: int = 1) -> pd.DataFrame:
     """The reference's mean error minus each other method's, with a paired 95% interval."""
+    own = bundles[reference]["rel_l2"]
     titles = (f"error of {reference} minus this", "95% from", "to")
+    rows = {
+        name: paired_interval(own, bundle["rel_l2"], per_trajectory)
+        for name, bundle in bundles.items()
+        if name != reference
+    }
+    return pd.DataFrame.from_dict(rows, orient="index", columns=titles)
+
+
+def costs(bundles: Bundles) -> pd.DataFrame:
+    """The size of each model, the time to train it, and the work of one reconstruction."""
     return by_rows(
         {
-            name: dict(
-                zip(
-                    titles,
-                    paired_interval(bundles[reference]["rel_l2"], bundle["rel_l2"]),
-                    strict=True,
-                )
-            )
+            name: {
+                "parameters": bundle.info["cost"]["parameters"],
+                "training, minutes": bundle.training_minutes,
+                "GFLOP a snapshot": bundle.info["cost"]["operations"] / 1e9,
+            }
             for name, bundle in bundles.items()
-            if name != reference
         }
     )

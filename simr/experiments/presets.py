@@ -1,7 +1,7 @@
 """Every data set and run of the book, in each profile."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,9 @@ from simr.training.supervised import Scatter
 PROFILES = ("smoke", "laptop", "paper")
 RE40 = Task(Domain((128, 128)), Sensors("vorticity", stride=16), Flow(40.0))
 RE34 = Task(Domain((150, 150)), Sensors("velocity", stride=15, offset=7), Flow(34.0))
-TASKS = {"re40": RE40, "re34": RE34}
+#: The benchmark of Shu, Li and Farimani. Its test records have sensors of their own.
+RE1000 = Task(Domain((256, 256)), Sensors("vorticity", stride=8), Flow(1000.0, drag=0.1))
+TASKS = {"re40": RE40, "re34": RE34, "re1000": RE1000}
 
 #: The test fields that bundles keep. For Re 40 they are the best, the median and the worst by the
 #: mean error of the four shipped networks, which the book asserts. Fixing them lets a model be
@@ -29,6 +31,9 @@ SHIPPED_BUNDLE = "bundle.safetensors"
 NOISE_LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
 #: Besides its case studies, a bundle may hold the error against the noise.
 _NOISE = ("case_fields", "noise_stated")
+
+#: What a reader's parameters cannot change in a benchmark with stored records.
+_BENCHMARK = (*asdict(Flow()), *asdict(RE1000.sensors), "size")
 
 FOUR = ("fno", "edsr", "lapsrn", "simr-no")
 INTERPOLATORS = ("bilinear", "bicubic", "aligned-bicubic", "fourier", "divergence-free")
@@ -52,7 +57,8 @@ def data_sets(profile: str) -> dict[str, DataSet]:
     """The simulations. Their seeds or flows differ, so no two share a trajectory.
 
     The frozen test sets were made as the fresh fields are, with the seeds 3 and 13. The flow is
-    chaotic, so only their files can be repeated.
+    chaotic, so only their files can be repeated. At Re 1000 the records would be too large to keep,
+    so their starts are frozen: the first 8 trajectories of the training data's kind, with seed 23.
     """
     check_profile(profile)
     re40 = {
@@ -69,16 +75,26 @@ def data_sets(profile: str) -> dict[str, DataSet]:
         "fresh": Sampling(1000, 30, seed=16),
         "long": Sampling(25_600, 30, seed=14, per_trajectory=100, spacing=1.0),
     }
+    records, frames = (2, 9) if profile == "smoke" else (8, 193)
+    re1000 = {
+        "training": Sampling(3200, 74, seed=21, per_trajectory=200, spacing=0.4, spin_up=20.0),
+        "validation": Sampling(48, 85, seed=22, per_trajectory=12, spacing=1.0, spin_up=20.0),
+        "fresh": Sampling(records * frames, 127, 0, frames, 1 / 32, spin_up=0.0, start="re1000"),
+    }
     other = {name: re40[name] for name in ("training", "validation")}
     other["fresh"] = replace(re40["fresh"], count=400)
-    flows = {40: re40, 34: re34} | dict.fromkeys(trials.OTHER_REYNOLDS, other)
+    flows = {RE40.flow: re40, RE34.flow: re34, RE1000.flow: re1000}
+    flows |= {Flow(float(reynolds)): other for reynolds in trials.OTHER_REYNOLDS}
     sets = [
         DataSet(
-            f"re{reynolds}-{role}",
-            Flow(float(reynolds)),
-            replace(sampling, count=8, spin_up=10.0) if profile == "smoke" else sampling,
+            f"re{flow.reynolds:g}-{role}",
+            flow,
+            replace(sampling, count=8, spin_up=sampling.spin_up / 10)
+            if profile == "smoke" and not sampling.start
+            else sampling,
         )
-        for reynolds, roles in flows.items()
+        for flow, roles in flows.items()
+        if flow
         for role, sampling in roles.items()
     ]
     return {data.name: data for data in sets}
@@ -88,17 +104,20 @@ def splits(profile: str, flow: str) -> Splits:
     """The data of a flow, such as "re40". The smoke profile tests on a few fields."""
     data, cases = data_sets(profile), CASES.get(flow)
     sets = (data[f"{flow}-{role}"] for role in ("training", "validation", "fresh"))
-    full = Splits(next(sets), next(sets), next(sets), flow if flow in TASKS else None, cases)
+    full = Splits(next(sets), next(sets), next(sets), flow if flow in CASES else None, cases)
+    if full.fresh.sampling.start:
+        return replace(full, scattered=(1024, 3277)[: 1 if profile == "smoke" else 2])
     if profile == "smoke":
         return replace(full, cases=cases and tuple(range(len(cases))), tested=6)
     return full
 
 
 def truths(profile: str) -> dict[str, Experiment]:
-    """The two papers' tasks, whose bundles describe the true fields."""
+    """The tasks, whose bundles describe the true fields."""
     every = [
         Experiment("re40-truth", "simr-no", RE40, splits(profile, "re40")),
         Experiment("re34-truth", "picnn", RE34, splits(profile, "re34")),
+        Experiment("re1000-truth", "re1000", RE1000, splits(profile, "re1000"), fixed=_BENCHMARK),
     ]
     return {truth.name: truth for truth in every}
 
@@ -286,6 +305,25 @@ def _any_sensors(profile: str) -> list[Run]:
     ]
 
 
+def _benchmark(profile: str) -> list[Run]:
+    """Models of one frame at Re 1000. A grid of 150² holds all modes of the training data."""
+    run = partial(_on("re1000", profile, "re1000"), fixed=_BENCHMARK)
+    data = splits(profile, "re1000").training
+    labels = Labels(data, None, "rel_l2", True, 150, 0.1, Scatter(320, 2800))
+    return [
+        run("nearest", "nearest"),
+        run("kriging", "kriging", options={"size": 128}, labels=labels),
+        run(
+            "probenet",
+            "probenet",
+            options={"size": 128},
+            recipe=_muon(10, 680, 6, 7e-3),
+            labels=labels,
+            ships=True,
+        ),
+    ]
+
+
 def fault_study(profile: str) -> FaultStudy:
     """Three files of fresh fields for each fault, and one from each of three nearby flows."""
     fresh = splits(profile, "re40").fresh
@@ -319,6 +357,6 @@ def runs(profile: str) -> dict[str, Run]:
         *_sensornet(profile),
         *_label_free_sensornet(profile),
     ]
-    every += _any_sensors(profile)
+    every += [*_any_sensors(profile), *_benchmark(profile)]
     every += trials.runs({run.name: run for run in every}, partial(splits, profile))
     return {run.name: _tiny(run) if profile == "smoke" else run for run in every}

@@ -1,4 +1,4 @@
-"""The numbers that the two papers print, by the labels of `plots.style`."""
+"""The numbers that others have published, by the labels of `plots.style`."""
 
 #: Abid and San, Table 1: the mean and the standard deviation of the relative L2 error.
 SIMR_NO_ERRORS = {
@@ -48,5 +48,23 @@ SIMR_NO_CASES = (
         (0.4805, 0.7453, 22.97, 0.2905),
     ),
 )
+#: Shu, Li and Farimani's task on their files, with 1,024 sensors: the mean of each frame's RMSE.
+#: The last three methods draw one sample. All are from a third party's rerun, not a paper:
+#: k-cp/MSc-Project-Diffusion-Model at 7cb1719, SI_README.md, sections 7.1 and 7.2.
+RE1000_RMSE = {
+    "Nearest sensor": 2.370,
+    "Diffusion model (Shu et al.)": 1.892,
+    "Diffusion posterior sampling": 1.877,
+    "Stochastic interpolant": 1.179,
+}
+RE1000_DEVIATION, RE1000_KURTOSIS = 4.763, 0.332
+#: Section 0 of the same: the time to train the last of them on one GPU.
+RE1000_GPU_HOURS = 15
 #: Kelshaw, Rigas and Magri, section 4.2: the mean relative L2 error.
 PICNN_ERRORS = {"Bilinear": (0.2091,), "Bicubic": (0.1717,), "PI-CNN, as published": (0.0872,)}
+#: For each task of `simr benchmark`: what to call its column of published values, and that column.
+COLUMNS = {
+    "re40": ("published relative L2", {name: row[0] for name, row in SIMR_NO_ERRORS.items()}),
+    "re34": ("published relative L2", {name: row[0] for name, row in PICNN_ERRORS.items()}),
+    "re1000": ("RMSE published by a third party", RE1000_RMSE),
+}

@@ -1,10 +1,8 @@
 """From a trained run to its bundle."""
 
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -13,7 +11,7 @@ from simr import evaluation, metrics, models
 from simr.data import Snapshots
 from simr.data.simulation import Window
 from simr.evaluation import Arrays, Bundle, noisy_readings
-from simr.experiments import layouts, presets, trials
+from simr.experiments import layouts, presets, records, trials
 from simr.experiments.fitting import fit
 from simr.experiments.settings import Run
 from simr.experiments.workspace import Workspace
@@ -88,18 +86,10 @@ _EXTRAS: dict[str, Callable[[_Scoring], Arrays]] = {
 }
 
 
-def _measure(run: Run, scoring: _Scoring) -> tuple[Arrays, dict[str, Any]]:
+def _measure(run: Run, scoring: _Scoring) -> Arrays:
     task, network, test, predict = run.task, scoring.network, scoring.test, scoring.predict
     truth = task.fields(test.modes)
-    readings, sigma = noisy_readings(task, truth, task.sensors.noise)
-    wall, cpu = time.perf_counter(), time.process_time()
-    prediction = predict(readings, sigma)
-    cost = {
-        "seconds_per_snapshot": (time.perf_counter() - wall) / len(truth),
-        "cpu_seconds_per_snapshot": (time.process_time() - cpu) / len(truth),
-        "operations": operations(network),
-        "parameters": network.parameter_count(),
-    }
+    prediction = predict(*noisy_readings(task, truth, task.sensors.noise))
     arrays = evaluation.compare(prediction, truth, task, scoring.cases) | network.learned()
     if "case_fields" not in run.extras:
         arrays = {name: array for name, array in arrays.items() if not name.startswith("case_")}
@@ -112,7 +102,7 @@ def _measure(run: Run, scoring: _Scoring) -> tuple[Arrays, dict[str, Any]]:
     arrays["fresh_mae"] = (estimate - fields).abs().mean((1, 2, 3))
     for name in (name for name in run.extras if name not in arrays):
         arrays |= _EXTRAS[name](scoring)
-    return arrays, cost
+    return arrays
 
 
 def score(space: Workspace, run: Run) -> Bundle:
@@ -121,12 +111,16 @@ def score(space: Workspace, run: Run) -> Bundle:
     test, cases = space.test_set(run.splits)
     fresh, validation = space.data(run.splits.fresh), partial(space.data, run.splits.validation)
     with devices.reused_memory():
-        arrays, cost = _measure(run, _Scoring(model.network, test, cases, fresh, validation))
+        if counts := run.splits.scattered:
+            arrays = records.measure(model.network, fresh, counts, cases[0])
+        else:
+            arrays = _measure(run, _Scoring(model.network, test, cases, fresh, validation))
     model.scores = {name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]}
     if "noise_stated" in arrays:
         errors = zip(map(str, presets.NOISE_LEVELS), arrays["noise_stated"].tolist(), strict=True)
         model.scores["rel_l2_by_noise"] = dict(errors)
     model.save_card(folder)
+    cost = {"operations": operations(model.network), "parameters": model.network.parameter_count()}
     cost["bytes"] = (folder / trained.WEIGHTS).stat().st_size
     info = {"cases": cases, "tested": [asdict(run.task), asdict(run.splits.fresh)], "cost": cost}
     return Bundle(arrays, info | {"training": model.training, "options": model.network.options})

@@ -50,6 +50,9 @@ class Splits:
 
     That is the installed one called `frozen`, or else the first fresh fields. Bundles keep the
     test fields `cases`. Without any, they keep the weakest, the median and the strongest.
+
+    With `scattered`, models are scored on the trajectories of `fresh` instead. Each has random
+    sensors of its own, in each of these numbers. Bundles then keep the median field alone.
     """
 
     training: DataSet
@@ -58,6 +61,7 @@ class Splits:
     frozen: str | None = None
     cases: tuple[int, ...] | None = None
     tested: int = 201
+    scattered: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import torch
 from torch import Generator, Tensor
@@ -12,7 +12,8 @@ from simr import metrics, solver, spectral
 from simr.data import Snapshots
 from simr.data.simulation import Sampling, Window, needed_limit
 from simr.evaluation import Arrays, Bundle
-from simr.experiments import pinn
+from simr.experiments import pinn, records
+from simr.experiments.presets import RE1000
 from simr.experiments.study_presets import Study
 from simr.experiments.workspace import Workspace
 from simr.flow import Flow
@@ -51,29 +52,41 @@ def _forecast_errors(flow: Flow, states: Tensor, truth: Tensor, span: int) -> Te
     return torch.stack(errors, 1)
 
 
-def _problem(study: Study, generator: Generator) -> Problem:
-    """The sensors, and what the method is told."""
-    flow, count = Flow(study.assumed or study.reynolds), study.sensors**2
+def _sensors(study: Study, flow: Flow, generator: Generator) -> list[Task]:
+    """Each record's task, with the flow that the method is told."""
+    flow, count = replace(flow, reynolds=study.assumed or study.reynolds), study.sensors**2
     task = Task(Domain((study.sensors, study.sensors)), Sensors(study.quantity), flow)
+    if study.data:
+        task, count = replace(task, domain=RE1000.domain), study.count
+        if study.layout == "random":
+            return [records.sensors(task, count, record) for record in range(study.records)]
     if study.layout != "grid":
         shares = torch.rand(count, 2, generator=generator, device=generator.device).cpu()
         if study.layout == "line":
             shares = torch.stack([torch.arange(count) / count, shares[0, 1].expand(count)], 1)
         task = task.at(2 * math.pi * shares)
+    return [task] * study.records
+
+
+def _problem(study: Study, task: Task) -> Problem:
+    """What the method is told."""
     noise = study.noise if study.assumed_noise is None else study.assumed_noise
+    task = task.at(task.positions.flip(1)) if study.transposed else task
     gap = study.assumed_gap or study.gap
     return Problem(task, gap, None if noise == "unknown" else noise, study.estimate)
 
 
-def _readings(study: Study, task: Task, truth: Tensor, generator: Generator) -> Tensor:
+def _readings(study: Study, tasks: list[Task], truth: Tensor, generator: Generator) -> Tensor:
     """`(record, frame, channels, sensor)`, with the study's flaws."""
-    readings = add_noise(task.operator(truth[0, 0])(truth), study.noise, generator)
+    grid = (2 * spectral.limit_of(truth) + 2,) * 2
+    exact = [t.observe(t.fields(m, grid)).flatten(2) for t, m in zip(tasks, truth, strict=True)]
+    readings = add_noise(torch.stack(exact), study.noise, generator)
     lost = round(study.missing * readings[0].numel())
     for record in readings:
         order = torch.randperm(record.numel(), generator=generator, device=generator.device)
         record.view(-1)[order[: study.spikes]] += _SPIKE * rms(record)
         record.view(-1)[order.flip(0)[:lost]] = math.nan
-    return readings.unflatten(-1, task.coarse).mT.flatten(-2) if study.transposed else readings
+    return readings
 
 
 def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor) -> Arrays:
@@ -87,6 +100,7 @@ def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor)
     return {
         "states": states,
         "error": _error(states, truth, problem.task.channels),
+        "rms": problem.task.power(truth).sqrt(),
         "estimated_error": torch.cat([fit.errors for fit in fits]),
         "refused": torch.tensor(any(fit.fault for fit in fits)),
         "outliers": torch.tensor(sum(int(fit.outliers.sum()) for fit in fits)),
@@ -96,17 +110,40 @@ def _one_record(study: Study, problem: Problem, readings: Tensor, truth: Tensor)
     }
 
 
-def _arrays(space: Workspace, study: Study) -> Arrays:
-    flow, generator = Flow(study.reynolds), space.generator(study.seed)
+def _truth(space: Workspace, study: Study) -> tuple[Flow, Tensor]:
+    """The flow, and its records `(record, frame, ky, kx)`."""
+    if study.data:
+        stored = records.frames(space.data(study.data))[: study.records, : study.frames]
+        return study.data.flow, stored.to(space.device)
+    flow = Flow(study.reynolds)
     limit = max(_LEAST_LIMIT, _limit(flow))
     sampling = Sampling(study.records, limit, study.seed, spin_up=study.spin_up, settle=2.0)
     start = Snapshots.simulate(flow, sampling, space.device).modes.to(space.device)
-    truth = Window(study.frames, study.gap, "accurate").unroll(flow, start)
-    problem = _problem(study, generator)
-    readings, results = _readings(study, problem.task, truth, generator), []
-    for number, record in enumerate(zip(readings, truth, strict=True), 1):
+    return flow, Window(study.frames, study.gap, "accurate").unroll(flow, start)
+
+
+def _film(task: Task, readings: Tensor, states: Tensor, truth: Tensor, short: bool) -> Arrays:
+    """Frames of one record as pictures. If `short`, only some early ones, each in one byte."""
+    if not short:
+        estimate, true = (spectral.to_grid(modes, _SHOWN).half() for modes in (states, truth))
+        return {"readings": readings.view(-1, *task.coarse), "estimate": estimate, "truth": true}
+    shown = slice(0, 97, 4)
+    arrays = {"film/frames": torch.arange(len(truth))[shown]}
+    arrays["film/readings"] = task.picture(readings[shown, :, None])[:, 0].half()
+    for name, modes in {"truth": truth[shown], "miss": (states - truth)[shown]}.items():
+        fields = spectral.to_grid(modes, (_SCORED, _SCORED))
+        arrays[f"film/{name}_unit"] = unit = fields.abs().max() / 127
+        arrays[f"film/{name}"] = (fields / unit).round().to(torch.int8)
+    return arrays
+
+
+def _arrays(space: Workspace, study: Study) -> Arrays:
+    generator, (flow, truth) = space.generator(study.seed), _truth(space, study)
+    tasks = _sensors(study, flow, generator)
+    readings, results = _readings(study, tasks, truth, generator), []
+    for number, (task, *record) in enumerate(zip(tasks, readings, truth, strict=True), 1):
         wall, cpu = time.perf_counter(), time.process_time()
-        result = _one_record(study, problem, *record)
+        result = _one_record(study, _problem(study, task), *record)
         result["seconds"] = torch.tensor(time.perf_counter() - wall)
         result["cpu_seconds"] = torch.tensor(time.process_time() - cpu)
         results.append(result)
@@ -121,10 +158,7 @@ def _arrays(space: Workspace, study: Study) -> Arrays:
         last = states[:, -1], truth[:, -1]
         arrays["forecast_error"] = _forecast_errors(flow, *last, study.forecast)
     if states is not None and study.film:
-        arrays["readings"] = readings[0].view(-1, study.sensors, study.sensors)
-        arrays["estimate"], arrays["truth"] = (
-            spectral.to_grid(modes[0], _SHOWN).half() for modes in (states, truth)
-        )
+        arrays |= _film(tasks[0], readings[0], states[0], truth[0], bool(study.data))
     return arrays
 
 

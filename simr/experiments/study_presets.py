@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from simr.experiments.settings import Stored, same
+from simr.experiments import presets
+from simr.experiments.settings import DataSet, Stored, same
 from simr.sensors import Quantity
 
 
@@ -17,6 +18,8 @@ class Study:
     With `pinn_steps`, a coordinate network does the fitting instead. `forecast` is how long to
     run on from the last frame, and `film` keeps the first record's fields. A study of `kinds`
     holds their records, one kind after another.
+
+    With `data`, the records are that data set's first, and each has `count` sensors of its own.
     """
 
     name: str = field(compare=False)
@@ -42,6 +45,8 @@ class Study:
     assumed_gap: float | None = None
     assumed_noise: float | Literal["unknown"] | None = None
     kinds: tuple["Study", ...] = ()
+    data: DataSet | None = None
+    count: int = 1024
     part: str = field(default="assimilation", compare=False)
 
     def is_in(self, info: Stored, arrays: set[str]) -> bool:
@@ -83,6 +88,31 @@ def _kinds(records: int) -> tuple[Study, ...]:
     )
 
 
+def _filtered(profile: str) -> list[Study]:
+    """The filter on the test records at Re 1000, and on short records of other kinds."""
+    data = presets.splits(profile, "re1000").fresh
+    usual = Study("", 1000.0, records=8, frames=193, gap=1 / 32, data=data, part="re1000")
+    usual = replace(usual, layout="random", assumed_noise="unknown")
+    short = replace(usual, records=1, frames=65)
+    kinds = {
+        "400 sensors": replace(short, count=400, frames=193),
+        "400 of velocity": replace(short, count=400, quantity="velocity"),
+        "100 spikes": replace(short, spikes=100),
+        "13 frames": replace(short, frames=13),
+        "on one line": replace(short, count=256, layout="line", frames=13),
+        "a gap 20% off": replace(short, assumed_gap=0.025),
+        "transposed, σ stated as 2": replace(short, transposed=True, assumed_noise=2.0, frames=13),
+    }
+    listed = tuple(replace(kind, name=name) for name, kind in kinds.items())
+    return [
+        replace(usual, name="re1000-filter", film=True),
+        replace(usual, name="re1000-filter-dense", count=3277, records=4),
+        # The noise is 5% of the flow's rms vorticity.
+        replace(usual, name="re1000-filter-noisy", noise=0.23, missing=0.1, records=4),
+        replace(usual, name="re1000-filter-trust", kinds=listed),
+    ]
+
+
 def studies(profile: str) -> dict[str, Study]:
     """The assimilation studies. The sweeps start cold, on a few records a point."""
     sweep = Study("", noise=0.1, records=4 if profile == "laptop" else 30)
@@ -113,6 +143,7 @@ def studies(profile: str) -> dict[str, Study]:
         Study("4dvar-pinn", records=3, pinn_steps=2500),
         Study("4dvar-pinn-rival", records=3),
         Study("4dvar-trust", kinds=_kinds(3 if profile == "laptop" else 30)),
+        *_filtered(profile),
     ]
     return {study.name: _small(study) if profile == "smoke" else study for study in every}
 
@@ -120,7 +151,8 @@ def studies(profile: str) -> dict[str, Study]:
 def _small(study: Study) -> Study:
     return replace(
         study,
-        reynolds=min(study.reynolds, 40.0),
+        reynolds=study.reynolds if study.data else min(study.reynolds, 40.0),
+        count=min(study.count, 1024),
         records=1,
         frames=3,
         spin_up=10.0,

@@ -10,9 +10,11 @@ from simr import evaluation, solver, spectral
 from simr.data import Snapshots
 from simr.data.simulation import in_batches, needed_limit
 from simr.evaluation import Arrays, Bundle
+from simr.experiments import records
 from simr.experiments.settings import Experiment
 from simr.experiments.workspace import Workspace
 from simr.runtime import storage
+from simr.sensors import Task
 
 
 def _continued(snapshots: Snapshots, device: torch.device) -> Arrays:
@@ -34,18 +36,28 @@ def _continued(snapshots: Snapshots, device: torch.device) -> Arrays:
     }
 
 
-def describe(space: Workspace, truth: Experiment) -> Bundle:
-    """The test set's true fields, and statistics of every split."""
-    task, (test, cases) = truth.task, space.test_set(truth.splits)
-    roles = ("training", "validation", "fresh")
-    splits = {role: space.data(getattr(truth.splits, role)) for role in roles} | {"test": test}
-    arrays = evaluation.describe_truth(test.modes, task, cases)
-    arrays |= _continued(splits["validation"], space.device)
+def _statistics(task: Task, splits: dict[str, Snapshots], device: torch.device) -> Arrays:
+    """What shows that the splits are alike, and that their fields are independent."""
+    arrays = _continued(splits["validation"], device)
     for role, snapshots in splits.items():
-        arrays[f"budget/{role}"] = test.flow.budget(snapshots.modes)
+        arrays[f"budget/{role}"] = snapshots.flow.budget(snapshots.modes)
         unit = task.fields(snapshots.modes, (32, 32)).flatten(1)
         unit = torch.nn.functional.normalize(unit - unit.mean(0))
         arrays[f"neighbours/{role}"] = (unit[1:] * unit[:-1]).sum(1)
+    return arrays
+
+
+def describe(space: Workspace, truth: Experiment) -> Bundle:
+    """The test set's true fields, and statistics of the flow."""
+    task, (test, cases) = truth.task, space.test_set(truth.splits)
+    roles = ("training", "validation", "fresh")
+    splits = {role: space.data(getattr(truth.splits, role)) for role in roles} | {"test": test}
+    if counts := truth.splits.scattered:
+        arrays = records.describe(task, splits["fresh"], counts[0], cases[0])
+        arrays["budget/training"] = test.flow.budget(splits["training"].modes[:: records.EVERY])
+    else:
+        arrays = evaluation.describe_truth(test.modes, task, cases)
+        arrays |= _statistics(task, splits, space.device)
     info = {
         "cases": cases,
         "tested": [asdict(task), asdict(truth.splits.fresh)],

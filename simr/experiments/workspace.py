@@ -1,6 +1,7 @@
 """The folder in which a profile runs, and what in it is up to date."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from simr import models, spectral
 from simr.data import Snapshots, frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
-from simr.experiments import presets, study_presets, variants
+from simr.experiments import presets, records, study_presets, variants
 from simr.experiments.settings import DataSet, Experiment, FaultStudy, Run, Splits, same
 from simr.experiments.study_presets import Study
 from simr.inference import trained
@@ -129,9 +130,12 @@ class Workspace:
     def test_set(self, splits: Splits) -> tuple[Snapshots, list[int]]:
         """The test fields, and those among them that bundles keep."""
         fields = frozen_test_set(splits.frozen) if splits.frozen else self.data(splits.fresh)
+        if splits.scattered:
+            fields = replace(fields, modes=records.frames(fields, records.EVERY).flatten(0, 1))
         fields = fields.first(splits.tested)
         order = spectral.mean_square(fields.modes).argsort()
-        return fields, list(splits.cases or order[[0, len(order) // 2, -1]].tolist())
+        kept = [len(order) // 2] if splits.scattered else [0, len(order) // 2, -1]
+        return fields, list(splits.cases or order[kept].tolist())
 
     def bundle(self, work: Work, make: Callable[["Workspace", Work], Bundle]) -> Bundle:
         """A bundle, which is made, stamped and written first unless it is up to date."""

@@ -126,7 +126,7 @@ class TrainedModel:
         """
         network = self.network.at(positions)
         assert isinstance(network, Kriged) and self.guard is not None
-        mean, covariance = (array.cpu().double() for array in network.kriging())
+        mean, covariance = (array.cpu().double() for array in network.of_readings())
         misfit = max(network.nugget.item() ** 2 - network.noise_range[0] ** 2, 0)
         guard = self.guard.elsewhere(Gaussian.of(mean, covariance, misfit))
         return replace(self, network=network, guard=guard)

@@ -11,7 +11,7 @@ from simr.errors import SimrError, require
 from simr.models.base import Model
 from simr.models.edsr import EDSR
 from simr.models.fno import FNO
-from simr.models.interpolation import ImageResize, Interpolation, LeastNorm, ThinPlate
+from simr.models.interpolation import ImageResize, Interpolation, LeastNorm, Nearest, ThinPlate
 from simr.models.kriging import Kriged
 from simr.models.lapsrn import LapSRN
 from simr.models.linear import Linear
@@ -26,6 +26,7 @@ ARCHITECTURES: dict[str, Callable[..., Model]] = {
     "bicubic": partial(ImageResize, mode="bicubic"),
     "aligned-bicubic": partial(Interpolation, kernel="cubic"),
     "fourier": partial(Interpolation, kernel="fourier"),
+    "nearest": Nearest,
     "thin-plate": ThinPlate,
     "divergence-free": LeastNorm,
     "linear": Linear,

@@ -1,5 +1,6 @@
 """What every model shares: readings in, a field on any grid out."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -7,7 +8,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from simr import spectral
-from simr.errors import SimrError, require
+from simr.errors import require
 from simr.sensors import Task
 from simr.spectral import Shape
 
@@ -112,7 +113,10 @@ class Model(nn.Module):
 
     def at(self, positions: Tensor) -> Self:
         """The same model, sharing its weights, for sensors at `(sensor, 2)`, with x first."""
-        raise SimrError("this model knows one grid of sensors; probenet and pod take any")
+        require(self.flexible, "this model knows one grid of sensors; probenet and pod take any")
+        moved = copy.copy(self)
+        moved.task = self.task.at(positions)
+        return moved
 
     def learn(self, batches: Iterable[Tensor]) -> None:
         """Set whatever follows in closed form from training fields."""

@@ -8,6 +8,7 @@ from simr import spectral
 from simr.errors import require
 from simr.models.base import Model
 from simr.sensors import Sensors, Task
+from simr.sensors.kriging import gap_patterns
 
 
 class Interpolation(Model):
@@ -32,6 +33,26 @@ class ThinPlate(Model):
         # The slight smoothing allows two sensors in one place.
         fields = RBFInterpolator(task.positions, values, smoothing=1e-9)(points)
         return readings.new_tensor(fields.T).view(len(readings), -1, *task.domain.shape)
+
+
+class Nearest(Model):
+    """The reading of the nearest sensor that has one. It wraps around on a periodic domain."""
+
+    flexible = True
+
+    def predict(self, readings: Tensor, noise: Tensor) -> Tensor:
+        from scipy.spatial import KDTree
+
+        domain, flat = self.task.domain, readings.flatten(2).flatten(0, 1)
+        shape = torch.tensor(domain.shape)
+        spacing = torch.tensor(domain.lengths).double() / shape
+        points = torch.cartesian_prod(*map(torch.arange, domain.shape)) * spacing
+        box = shape * spacing * (1 if domain.periodic else 3)
+        fields = flat.new_empty(len(flat), len(points))
+        for rows, present in gap_patterns(flat):
+            places = self.task.indices[present.cpu()] * spacing % box % box
+            fields[rows] = flat[rows][:, present][:, KDTree(places, boxsize=box).query(points)[1]]
+        return fields.view(len(readings), -1, *domain.shape)
 
 
 class ImageResize(Model):

@@ -1,9 +1,7 @@
 """The linear estimator for any sensors."""
 
-import copy
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Self
 
 import torch
@@ -13,39 +11,14 @@ from simr import spectral
 from simr.errors import require
 from simr.models.base import Example, Model
 from simr.sensors import Task
-from simr.sensors.kriging import Kriging, Pod, Prior, Stationary, gap_patterns
+from simr.sensors.kriging import LEAST_NOISE, Kriging, gap_patterns, kriging
+from simr.sensors.priors import Pod, Prior, Stationary
 
-#: The noise levels among which validation chooses, as fractions of the readings' rms. Below the
-#: first, rounding in float32 would be amplified.
-_NUGGETS = torch.logspace(-2.5, 0, 21)
+#: The noise levels among which validation chooses, as fractions of the readings' rms.
+_NUGGETS = torch.logspace(math.log10(LEAST_NOISE), 0, 21)
 #: Error bars are scaled so that this share of validation errors lies within this many deviations,
 #: as it would for a normal distribution.
 _COVERAGE, _DEVIATIONS = 0.9, 1.645
-
-
-class Conditioned:
-    """A prior as the working sensors of a task see it. `factors` rescale its patterns."""
-
-    def __init__(
-        self, prior: Prior, task: Task, design: Tensor, present: Tensor, factors: Tensor | float = 1
-    ) -> None:
-        self.prior, self.task, self.present, self.factors = prior, task, present, factors
-        self.kriging = Kriging(design * present[:, None] * factors)
-
-    def step(self, field: Tensor, readings: Tensor, noise: Tensor) -> Tensor:
-        """What kriging adds to a field, for its misfit to the readings."""
-        misfit = (readings - self.task.observe(field)).flatten(1).where(self.present, 0)
-        return self.prior.synthesize(self.kriging.mean(misfit, noise.flatten(1)) * self.factors)
-
-    def error(self, noise: Tensor, generator: Generator) -> Tensor:
-        """A random draw of the error that a step leaves."""
-        return self.prior.synthesize(self.kriging.error(noise.flatten(1), generator) * self.factors)
-
-    @cached_property
-    def explained(self) -> Tensor:
-        """The variance at each point that clean readings account for, `(channels, y, x)`."""
-        unit = torch.nn.functional.normalize(self.kriging.directions, eps=float(_NUGGETS[0]))
-        return self.prior.synthesize(unit * self.factors).square().sum(0)
 
 
 class Kriged(Model):
@@ -82,32 +55,33 @@ class Kriged(Model):
         self.register_buffer("nugget", _NUGGETS[4].clone())
         self.register_buffer("calibration", torch.ones(()))
         self.noise_range = (task.sensors.noise, 1.0)
-        self._complete: dict[object, Sequence[Conditioned]] = {}
+        self._complete: dict[object, Sequence[Kriging]] = {}
 
     def at(self, positions: Tensor) -> Self:
-        moved = copy.copy(self)
-        moved.task, moved._complete = self.task.at(positions), {}
+        moved = super().at(positions)
+        moved._complete = {}
         return moved
 
-    def kriging(self) -> tuple[Tensor, Tensor]:
+    def of_readings(self) -> tuple[Tensor, Tensor]:
         """The mean and the covariance of the flattened, normalized readings, without noise."""
-        design = self.prior.design(self.task)
         rest = self.task.observe(self.prior.rest).flatten().clamp(min=0)
-        return self.task.observe(self.prior.centre).flatten(), design @ design.T + rest.diag()
+        covariance = self.prior.covariance(self.task) + rest.diag()
+        return self.task.observe(self.prior.centre).flatten(), covariance
 
-    def _factor(self, design: Tensor, present: Tensor) -> Sequence[Conditioned]:
-        return [Conditioned(self.prior, self.task, design, present)]
+    def _stages(self) -> Sequence[Prior]:
+        """The prior of the first step, and then any for later steps."""
+        return [self.prior]
 
     @torch.no_grad()
-    def _priors(self, present: Tensor) -> Sequence[Conditioned]:
+    def _priors(self, present: Tensor) -> Sequence[Kriging]:
         """The factored prior. That of a complete set of readings is kept."""
         key = (self.scale.device, self.scale.dtype) if present.all() else None
         if key is None or key not in self._complete:
-            self._complete[key] = self._factor(self.prior.design(self.task), present)
+            self._complete[key] = [kriging(prior, self.task, present) for prior in self._stages()]
         return self._complete[key]
 
     def _estimate(
-        self, priors: Sequence[Conditioned], readings: Tensor, noise: Tensor
+        self, priors: Sequence[Kriging], readings: Tensor, noise: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The field, and at each point the factor by which its error exceeds kriging's."""
         field = self.prior.centre + priors[0].step(self.prior.centre, readings, noise)
@@ -156,9 +130,8 @@ class Kriged(Model):
             readings, truth = self.normalized(readings, noise)[0], self._own(truth)
             for rows, present in gap_patterns(readings.flatten(1)):
                 first, centre = model._priors(present)[0], self.prior.centre
-                steps = (
-                    first.step(centre, readings[rows], n.view(1, 1).to(truth)) for n in _NUGGETS
-                )
+                levels = _NUGGETS.to(truth)[:, None].expand(-1, len(rows))
+                steps = (first.step(centre, readings[rows], level) for level in levels)
                 misses = ((centre + step - truth[rows]).nan_to_num() for step in steps)
                 losses += torch.stack([miss.flatten(1).norm(dim=1).sum() for miss in misses]).cpu()
         self.nugget.fill_(_NUGGETS[losses.argmin()])

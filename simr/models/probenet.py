@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from simr.models.base import Example
-from simr.models.kriging import Conditioned, Kriged
+from simr.models.kriging import Kriged
 from simr.models.sensornet import Block, reverse
 from simr.sensors import Task
-from simr.sensors.kriging import gap_patterns
+from simr.sensors.kriging import Kriging, gap_patterns
+from simr.sensors.priors import Prior
 
 #: The rms error, relative to the field's, that the later kriging steps expect to remove.
 _REMAINING = 0.3
@@ -91,10 +92,8 @@ class ProbeNet(Kriged):
         views = torch.cat([views, reverse(reverse(views, -1), -2)])
         return torch.cat([views, views.roll(self.patch // 2, -1)]).flatten(1)
 
-    def _factor(self, design: Tensor, present: Tensor) -> Sequence[Conditioned]:
-        rough = self.prior.roughness()
-        rough = rough * _REMAINING * design.norm() / (design * rough).norm().clamp(min=1e-12)
-        return [Conditioned(self.prior, self.task, design, present, f) for f in (1.0, rough)]
+    def _stages(self) -> Sequence[Prior]:
+        return [self.prior, self.prior.roughened(_REMAINING)]
 
     def _patches(self, fields: Tensor) -> Tensor:
         rows, columns = (-size % self.patch for size in self.grid)
@@ -102,7 +101,7 @@ class ProbeNet(Kriged):
         return patches.contiguous(memory_format=torch.channels_last)
 
     def _improve(
-        self, view: int, field: Tensor, prior: Conditioned, readings: Tensor, noise: Tensor
+        self, view: int, field: Tensor, prior: Kriging, readings: Tensor, noise: Tensor
     ) -> Tensor:
         """All rounds, with the network looking at one symmetric view of the fields."""
         order, sign = self.orders[view], (-1) ** view
@@ -112,20 +111,16 @@ class ProbeNet(Kriged):
 
         seen = prior.explained / prior.explained.amax().clamp(min=1e-12)
         step, hidden = field - self.prior.centre, field.new_zeros(())
+        cells = (len(field), -1, *(math.ceil(size / self.patch) for size in self.grid))
+        context = torch.cat([self.forcing[None].expand(cells), 10 * noise.expand(cells)], 1)
+        context = context.contiguous(memory_format=torch.channels_last)
         for layers in self.rounds:
             assert isinstance(layers, _Round)
             smooth = self.prior.synthesize(self.prior.analyse(field - self.prior.centre))
             smooth = smooth * torch.rsqrt(smooth.square().mean((1, 2, 3), keepdim=True) + 1e-6)
             signed = sign * torch.cat([field, smooth, step / _REMAINING], 1)
             inputs = self._patches(moved(torch.cat([signed, seen.expand_as(field)], 1), order))
-            context = torch.cat(
-                [
-                    self.forcing.expand(len(field), -1, -1, 1),
-                    10 * noise.expand(-1, -1, inputs.shape[2], 1),
-                ],
-                1,
-            )
-            inputs = torch.cat([inputs, context.expand(-1, -1, -1, inputs.shape[3])], 1)
+            inputs = torch.cat([inputs, context], 1)
             hidden = layers.blocks(hidden + layers.stem(inputs))
             with torch.autocast(field.device.type, enabled=False):
                 change = F.pixel_shuffle(layers.head(hidden.to(field.dtype)), self.patch)
@@ -136,7 +131,7 @@ class ProbeNet(Kriged):
         return field
 
     def _hinted(
-        self, priors: Sequence[Conditioned], readings: Tensor, noise: Tensor
+        self, priors: Sequence[Kriging], readings: Tensor, noise: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The field, and logarithms that hint at its error, `(batch, channels, y, x, hint)`.
 
@@ -163,7 +158,7 @@ class ProbeNet(Kriged):
         return field, F.pad(hints, (0, 1), value=1.0)
 
     def _estimate(
-        self, priors: Sequence[Conditioned], readings: Tensor, noise: Tensor
+        self, priors: Sequence[Kriging], readings: Tensor, noise: Tensor
     ) -> tuple[Tensor, Tensor]:
         field, hints = self._hinted(priors, readings, noise)
         return field, self.calibration * (hints * self.doubt).sum(-1).exp()

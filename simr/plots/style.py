@@ -24,6 +24,8 @@ _METHODS = {
     "picnn": ("PI-CNN", "#CC79A7"),
     "srcnn": ("SRCNN", "#882255"),
     "sensornet": ("SensorNet", "#332288"),
+    "nearest": ("Nearest sensor", "#777777"),
+    "filter": ("Filter", "#44AA99"),
     "kriging": ("Kriging", "#56B4E9"),
     "pod": ("POD kriging", "#117733"),
     "gappy": ("Gappy POD", "#997700"),

@@ -15,6 +15,8 @@ from simr.flow import Flow
 from simr.spectral import Shape
 
 Quantity = Literal["vorticity", "velocity"]
+#: The fewest cells along each side of a picture of scattered readings.
+_RASTER = 40
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,11 @@ class Task:
             return spectral.resample(fields, self.coarse, origin=(-self.origin[0], -self.origin[1]))
         return fields[..., offset::stride, offset::stride]
 
+    def scatter(self, values: Tensor, like: Tensor) -> Tensor:
+        """The adjoint of point readings: from `(..., sensor)` to the grid of `like`."""
+        along_y, along_x = self.weights(like)
+        return (along_y.T * values.unsqueeze(-2)) @ along_x
+
     def weights(self, like: Tensor) -> list[Tensor]:
         """What each row, and each column, of a field such as `like` adds to each point reading."""
         return _weights(self, spectral.shape_of(like), like.dtype, like.device)
@@ -206,12 +213,29 @@ class Task:
             readings, (rows, columns), kernel, self.origin, self.domain.periodic, span
         )
 
+    def picture(self, readings: Tensor) -> Tensor:
+        """Readings as an image. Scattered ones each colour a cell of a raster of NaN."""
+        if not self.sensors.positions:
+            return readings
+        size = max(_RASTER, round(2 * math.sqrt(len(self.sensors.positions))))
+        cells = (self.indices / torch.tensor(self.domain.shape) * size).floor().long()
+        rows, columns = (cells % size if self.domain.periodic else cells.clamp(0, size - 1)).T
+        image = readings.new_full((*readings.shape[:-2], size, size), math.nan)
+        image[..., rows, columns] = readings[..., 0, :]
+        return image
+
     def fields(self, vorticity: Tensor, shape: Shape | None = None) -> Tensor:
         """The measured quantity on a grid, by default the fine one, from vorticity modes."""
         modes = (
             spectral.velocity_modes(vorticity) if self.channels == 2 else vorticity.unsqueeze(-3)
         )
         return spectral.to_grid(modes, shape or self.domain.shape)
+
+    def power(self, vorticity: Tensor) -> Tensor:
+        """The mean square of a reading over the whole field, `(...)`, from vorticity modes."""
+        if self.channels == 1:
+            return spectral.mean_square(vorticity)
+        return spectral.mean_square(spectral.velocity_modes(vorticity)).mean(-1)
 
     def vorticity(self, fields: Tensor, limit: int) -> Tensor:
         """The vorticity modes of fields of the measured quantity: the inverse of `fields`."""

@@ -57,7 +57,8 @@ class Supervised(Objective):
     """The mean squared error in normalized units, or the mean relative L2 error.
 
     Readings get the task's noise. With `extra_noise`, a quarter of them get a random level up to
-    that fraction of their rms instead. The model is told the level.
+    that fraction of their rms instead. The model is told the level. With `scatter`, a batch shares
+    its level as it does its layout, so that kriging factors one matrix.
     """
 
     fields: Fields
@@ -73,8 +74,9 @@ class Supervised(Objective):
         truth = self.fields(index, generator)
         positions = self.scatter.positions(model.task, generator) if self.scatter else None
         model = model if positions is None else model.at(positions)
-        chance, level = torch.rand(2, len(index), 1, 1, 1, generator=generator, device=index.device)
-        extra = (chance < _NOISY_SHARE) * level * self.extra_noise
+        draws = 1 if self.scatter else len(index)
+        chance, level = torch.rand(2, draws, 1, 1, 1, generator=generator, device=index.device)
+        extra = ((chance < _NOISY_SHARE) * level * self.extra_noise).expand(len(index), 1, 1, 1)
         sigma = extra.clamp(min=model.task.sensors.noise) * model.scale
         filler, observe = self.fields.filler, model.task.observe
         readings = observe(truth if filler is None else truth.where(truth.isfinite(), filler))

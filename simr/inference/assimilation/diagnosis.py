@@ -12,21 +12,13 @@ import torch
 from torch import Tensor
 
 from simr.errors import require
+from simr.inference.assimilation import verdicts
 from simr.inference.assimilation.problem import Fit, Problem
-from simr.inference.assimilation.search import FREE, Search, late
+from simr.inference.assimilation.search import FREE, Search
 from simr.inference.assimilation.tangent import SETTINGS
+from simr.inference.assimilation.verdicts import MOST_ERROR, beyond, late
 from simr.sensors import rms
 
-#: A record does not determine the field if the later frames' estimated error passes this.
-MOST_ERROR = 0.2
-#: The misfit that the noise may leave unexplained, as a share of the readings' rms.
-TOLERANCE = 0.02
-#: A stated noise may be this many times too small.
-_UNDERSTATED = 1.25
-#: It may be alike from frame to frame, as a wrong fit's misfit is, up to this share of their rms.
-_MOST_COLOURED = 0.1
-#: A white misfit above this share of their rms is taken for noise only if the user says so.
-_MOST_UNSTATED = 0.3
 #: What lies this many deviations out is not chance.
 _SIGNIFICANT = 6.0
 #: A smaller share, of a setting or of the readings' rms, is not worth an error or a name.
@@ -57,7 +49,7 @@ def _nonlinear(search: Search, root: Tensor) -> Tensor:
     draws = (torch.randn(_DRAWS, len(root), generator=generator).to(root) @ root.T).float()
     states = torch.stack([search.solve(run.z + z, len(run.states)).states for z in draws])
     linear = search.disc.modes((search.derivatives @ draws.T).movedim(-1, 0))
-    miss = search.power(states - run.states - linear).mean(0)
+    miss = search.problem.task.power(states - run.states - linear).mean(0)
     return miss.nan_to_num(search.size**2).clamp(max=search.size**2)[:, None]
 
 
@@ -99,11 +91,6 @@ def _noise_and_held_out(search: Search, weights: Tensor, kept: Tensor) -> tuple[
     return (seen / expected).abs().sqrt().item(), held_out[kept]
 
 
-def _beyond(total: float, explained: float) -> float:
-    """What is left of an rms when an independent part is taken out."""
-    return math.sqrt(max(total**2 - explained**2, 0))
-
-
 def _wrong_setting(problem: Problem, changes: Tensor, deviations: Tensor) -> str | None:
     """Name the setting that the readings contradict most, given its logarithm's best change."""
     scores = changes.abs() / deviations * (changes.abs() > _NOTABLE)
@@ -119,32 +106,13 @@ def _wrong_setting(problem: Problem, changes: Tensor, deviations: Tensor) -> str
     )
 
 
-def _unexplained(problem: Problem, misfit: float, white: float, size: float) -> str | None:
-    """Say why the noise cannot explain a misfit, whose white part is at most `white`."""
-    stated = _MOST_UNSTATED * size if problem.noise is None else _UNDERSTATED * problem.noise
-    coloured = 0.0 if problem.noise is None else _MOST_COLOURED * size
-    if _beyond(misfit, min(stated, math.hypot(white, coloured))) <= TOLERANCE * size:
-        return None
-    start = f"the fit misses the readings by {misfit:.2g}, or {misfit / size:.0%} of their rms"
-    if _beyond(misfit, white) <= TOLERANCE * size and misfit < size:
-        return f"{start}, at random; give --noise {misfit:.2g} if they are so noisy, or add sensors"
-    return (
-        f"{start}, in a pattern that noise does not explain; check the order of x and y (--axes), "
-        "the direction of time, the sensors' positions, the units, --gap, --reynolds and the "
-        "forcing, or add sensors"
-    )
-
-
 def diagnose(search: Search) -> Fit:
     """The result of a finished search.
 
     A frame's error has three independent parts: the posterior's spread, carried to that frame;
     the modes outside the disc; and how far the field would move if the settings were free.
     """
-    require(
-        search.run.states.isfinite().all(),
-        "the solver blew up; check --amplitude, and that the readings are in the equation's units",
-    )
+    require(search.run.states.isfinite().all(), verdicts.BLEW_UP)
     search.linearize()
     problem, run, size, variance = search.problem, search.run, search.size, search.variance()
     bound = _SIGNIFICANT * (variance + _PATCHY * search.unresolved()).sqrt()
@@ -160,23 +128,17 @@ def diagnose(search: Search) -> Fit:
         _, normal, _ = search.normal_equations(weights)
     spread = search.derivatives @ _root(normal).float()
     squares = (spread.square().sum(-1) + (search.derivatives @ step) ** 2) @ search.unit_power
-    errors = ((squares + search.unresolved()[:, 0]) / search.power(run.states)).sqrt()
+    errors = ((squares + search.unresolved()[:, 0]) / search.problem.task.power(run.states)).sqrt()
     errors = errors.nan_to_num(math.inf)
 
-    misfit = _beyond(rms(run.misfit[kept]), rms(search.unresolved().sqrt().expand_as(kept)[kept]))
+    misfit = beyond(rms(run.misfit[kept]), rms(search.unresolved().sqrt().expand_as(kept)[kept]))
     # An rms of n values is uncertain by 1/√(2n) of itself.
     most_noise = noise * (1 + _SIGNIFICANT / 2 / math.sqrt(2 * max(int(kept.sum()), 1)))
-    held_out_error = _beyond(rms(held_out), most_noise) / size
+    held_out_error = beyond(rms(held_out), most_noise) / size
     outliers = outliers.unflatten(1, (problem.task.channels, -1))
-    fault = _unexplained(problem, misfit, most_noise, size)
+    fault = verdicts.unexplained(problem, misfit, most_noise, size)
     fit = Fit(run.states, errors, outliers, run.reynolds, noise, held_out_error, fault)
     fit = replace(fit, errors=errors * max(1.0, _HELD_OUT_SHARE * held_out_error / fit.error))
-    if fit.error <= MOST_ERROR:
-        changes = (step * search.deviations)[-len(SETTINGS) :]
-        return replace(fit, fault=_wrong_setting(problem, changes, deviations) or fault)
-    undetermined = (
-        f"the readings do not determine the field, whose error would be about {fit.error:.0%} (at "
-        f"most {MOST_ERROR:.0%} is allowed); add sensors, spread them over the whole domain, or "
-        "give a longer record"
-    )
-    return replace(fit, fault=fault or undetermined)
+    changes = (step * search.deviations)[-len(SETTINGS) :]
+    wrong = _wrong_setting(problem, changes, deviations) if fit.error <= MOST_ERROR else None
+    return verdicts.determined(replace(fit, fault=wrong or fault))

@@ -20,7 +20,7 @@ from simr.flow import Equation
 from simr.inference.assimilation import tangent
 from simr.inference.assimilation.problem import Guess, Problem, Tick
 from simr.inference.assimilation.tangent import SETTINGS, Disc
-from simr.sensors import rms
+from simr.inference.assimilation.verdicts import MOST_SPEED, checked_size, late, typical
 
 #: The Reynolds number at which the next three are given. Lower ones count as half of it at least.
 _REFERENCE = 40.0
@@ -39,14 +39,10 @@ _LEAST_DOUBT = 0.03
 FREE, _GIVEN = 0.5, 1e-6
 #: A step of the solver is at most this long, and allows for a flow that speeds up by this much.
 _LONGEST_STEP, _SPEED_MARGIN = 1 / 16, 0.5
-#: Five times the flow's usual top speed. A trial that is faster may blow up, and is then rejected.
-_MOST_SPEED = 20.0
 #: No reading is taken to be more exact than this share of their rms, which is the solver's error.
 _FLOOR = 5e-5
 #: A misfit of this many deviations halves its reading's weight (Cauchy's loss).
 _CAUCHY = 4.0
-#: The median size of a standard Gaussian.
-_MEDIAN = 0.6745
 #: Frames join the search at once if their misfit is below this share of the readings' rms.
 _REACH = 0.15
 #: Derivatives are kept until the solution has moved by this share. Their own error is about 10%.
@@ -56,17 +52,6 @@ _MOVED = 0.03
 _GAIN, _MOST_STEPS, _EARLY_STEPS = 0.03, 25, 4
 #: The multiples of the prior's precision that damp a step, in the order in which they are tried.
 _DAMPINGS = (0.0, 1e1, 1e2, 1e3, 1e4)
-
-
-def typical(values: Tensor) -> float:
-    """The rms of Gaussian values with this median size. Outliers and NaNs do not move it."""
-    return values.abs().nanmedian().item() / _MEDIAN
-
-
-def late(values: Tensor) -> Tensor:
-    """Which of the values `(frame, reading)` are in the later half of the frames that have any."""
-    seen = values.isfinite().any(1).cumsum(0)
-    return values.isfinite() & (seen > seen[-1] // 2)[:, None]
 
 
 @dataclass(frozen=True)
@@ -99,8 +84,7 @@ class Search:
         self, problem: Problem, readings: Tensor, guess: Guess | None, start: Tensor | None = None
     ) -> None:
         self.problem, self.readings = problem, readings.flatten(1)
-        #: The readings' rms, with the largest twentieth cut down so that no spike counts.
-        self.size = rms(readings.abs().clamp(max=readings.abs().nanquantile(0.95)))
+        self.size = checked_size(readings)
         growth = max(problem.flow.reynolds / _REFERENCE, 0.5)
         radius, limit = (size * growth**power for size, power in (_RADIUS, _LIMIT))
         radius = max(radius, 2 * problem.flow.wavenumber)
@@ -111,7 +95,8 @@ class Search:
         self.deviations = self._prior(growth)
         self.observe = problem.task.operator(self.centre)
         units = self.disc.modes(torch.eye(self.disc.size, device=readings.device))
-        self._sensing, self.unit_power = self.observe(units).flatten(1).T, self.power(units)
+        self._sensing = self.observe(units).flatten(1).T
+        self.unit_power = problem.task.power(units)
         self._parts = math.ceil(problem.gap / tangent.STEP)
         self._leverage = torch.zeros_like(self.readings)
         #: The states at the last linearization, and its derivatives by `z`: of the disc's modes,
@@ -134,12 +119,6 @@ class Search:
         settings = [FREE if self.problem.estimate_reynolds else _GIVEN, _GIVEN]
         return torch.cat([known.hypot(_LEAST_DOUBT * usual), k.new_tensor(settings)])
 
-    def power(self, modes: Tensor) -> Tensor:
-        """The mean square of a reading, over the whole field, for vorticity modes."""
-        if self.problem.task.channels == 1:
-            return spectral.mean_square(modes)
-        return spectral.mean_square(spectral.velocity_modes(modes)).mean(-1)
-
     def solve(self, z: Tensor, frames: int) -> Run:
         """Run the solver from the unknowns `z`."""
         change, settings = (z * self.deviations).split([self.disc.size, len(SETTINGS)])
@@ -148,7 +127,7 @@ class Search:
             factor = settings[0].clamp(-6 * FREE, 6 * FREE).exp().item()
             flow = replace(flow, reynolds=flow.reynolds * factor)
         equation, time = Equation(flow, self.centre), self.problem.gap / self._parts
-        speed = min(_MOST_SPEED, equation.speed(path[0]) + _SPEED_MARGIN)
+        speed = min(MOST_SPEED, equation.speed(path[0]) + _SPEED_MARGIN)
         steps = math.ceil(time * max(self.limit * speed / solver.STABLE, 1 / _LONGEST_STEP))
         for _ in range((frames - 1) * self._parts):
             path.append(solver.integrate(equation, path[-1], time, steps))
@@ -174,9 +153,9 @@ class Search:
         """
         run, spread, outside = self.run, self.guess.spread, ~self.disc.inside
         if spread is None:
-            first = self.guess.doubt**2 * self.power(run.states * outside).max()
+            first = self.guess.doubt**2 * self.problem.task.power(run.states * outside).max()
         else:
-            first = self.power(spectral.with_limit(spread, self.limit) * outside + 0j)
+            first = self.problem.task.power(spectral.with_limit(spread, self.limit) * outside + 0j)
         time = self.problem.gap * torch.arange(len(run.states)).to(first)[:, None]
         rate = (_TAIL * self.disc.radius) ** 2 / run.reynolds + self.problem.flow.drag
         return first * torch.exp(-2 * rate * time)

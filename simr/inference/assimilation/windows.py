@@ -6,24 +6,20 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from simr.errors import require
-from simr.inference.assimilation.diagnosis import MOST_ERROR, diagnose
+from simr.inference.assimilation.diagnosis import diagnose
 from simr.inference.assimilation.problem import SPAN, Fit, Guess, Guesser, Problem, Tick
-from simr.inference.assimilation.search import Search, typical
+from simr.inference.assimilation.search import Search
+from simr.inference.assimilation.verdicts import MOST_ERROR
 from simr.runtime import devices
 from simr.sensors import rms
 
 #: In the book's sweep, fits begin to fail at Re 400.
 MOST_REYNOLDS = 500
-#: The unknowns grow as its square, and the time as its sixth power.
-MOST_WAVENUMBER = 12
 #: Bounds on a window's frames and readings that keep each of its arrays within about 1 GB. A
 #: frame's derivatives grow as the Reynolds number, so the first is on frames × Re.
 _MOST_FRAMES_BY_REYNOLDS, _MOST_READINGS = 16_000, 2**16
 #: Below this, the disc and the solver's limit no longer shrink.
 _LEAST_REYNOLDS = 20.0
-#: Readings this large are ten times the vorticity at Re 500, and too fast for the solver's steps.
-_LARGEST = 50.0
 #: The disc and the solver's limit suit Reynolds numbers within this factor of the assumed one.
 _SAME_REYNOLDS = 1.25
 #: Noise below this share of the readings' rms makes no difference to a guess.
@@ -42,15 +38,6 @@ def no_guess(readings: Tensor, noise: float) -> None:
 
 def _window(problem: Problem, readings: Tensor, guesser: Guesser, tick: Tick) -> Fit:
     """Fit readings `(frame, channels, sensor)`: from a guess, and if that misleads from nothing."""
-    require(
-        typical(readings) > 0,
-        "most readings in a window are zero, or all are missing; write a missing reading as NaN",
-    )
-    require(
-        typical(readings) < _LARGEST,
-        f"the readings are about {typical(readings):.2g}, where 1 is usual; give them in the "
-        "equation's units",
-    )
 
     def attempt(problem: Problem, guess: Guess | None, start: Tensor | None) -> tuple[Fit, bool]:
         search = Search(problem, readings, guess, start)
@@ -83,31 +70,14 @@ def window_starts(problem: Problem, frames: int) -> list[int]:
     return [*range(0, frames - length, length // 2), frames - length]
 
 
-def fit_record(
-    problem: Problem,
-    read: Callable[[int, int], Tensor],
-    frames: int,
-    guesser: Guesser = no_guess,
-    tick: Tick = lambda: None,
+def fit_windows(
+    problem: Problem, read: Callable[[int, int], Tensor], frames: int, guesser: Guesser, tick: Tick
 ) -> Iterator[Fit]:
-    """Fit a record by 4D-Var, in windows that overlap by half, each started from the one before.
+    """4D-Var in windows that overlap by half, each started from the one before.
 
-    Args:
-        problem: How the record was made.
-        read: Gives the readings `(frame, channels, sensor)` from one frame up to another.
-        frames: The record's length.
-        guesser: Guesses the record's first frame. By default the search starts from nothing.
-        tick: Called after each step of the search.
-
-    Yields:
-        Each window's fit, cut to its new frames: the late ones, which are the accurate ones.
+    Each window's fit is cut to its new frames: the late ones, which are the accurate ones. The
+    arguments are those of `fit_record`.
     """
-    flow = problem.flow
-    require(frames >= 3, f"assimilation needs at least 3 frames, not {frames}")
-    require(
-        flow.reynolds <= MOST_REYNOLDS and flow.wavenumber <= MOST_WAVENUMBER,
-        f"assimilation is limited to --reynolds {MOST_REYNOLDS} and --wavenumber {MOST_WAVENUMBER}",
-    )
     starts = window_starts(problem, frames)
     length, done = frames - starts[-1], 0
     for start, following in zip(starts, [*starts[1:], starts[-1]], strict=True):
