@@ -12,7 +12,7 @@ SUPPORTED := import sys; v = sys.version_info[:2]; sys.exit(not (3, 11) <= v <= 
 	"error: simr needs Python 3.11, 3.12 or 3.13, and %s is %d.%d; remove any $(VENV), and run \
 	make PYTHON=python3.12" % ((sys.executable,) + v))
 
-.PHONY: book test install lint unit smoke notebooks references
+.PHONY: book test install lint unit smoke notebooks site references
 
 book: $(READY)
 	rm -rf _build
@@ -23,7 +23,7 @@ book: $(READY)
 # Two jobs at a time, with one thread each, the longest first.
 test: $(READY)
 	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 smoke unit notebooks lint
-	$(MAKE) --no-print-directory book
+	$(MAKE) --no-print-directory site
 
 install: $(READY)
 
@@ -45,7 +45,7 @@ lint: $(READY)
 	"$(BIN)/lint-imports"
 
 unit: $(READY)
-	"$(BIN)/pytest" -q
+	"$(BIN)/pytest" -q --ignore tests/site
 
 smoke: $(READY)
 	rm -rf runs/smoke
@@ -53,6 +53,9 @@ smoke: $(READY)
 
 notebooks: $(READY)
 	$(NBVAL)
+
+site: book
+	"$(BIN)/pytest" -q tests/site
 
 # After a change of results, figures or tables that is intended.
 references: $(READY)

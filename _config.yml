@@ -21,10 +21,22 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
+    # Jupyter Book's own list also has sphinx_thebe, whose script raises an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx-mathjax-offline
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
     html_static_path: [book/static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_theme_options:
       home_page_in_toc: true
       navbar_persistent: []  # The sidebar has the search box.

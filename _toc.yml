@@ -26,6 +26,7 @@ parts:
       - file: notebooks/sensornet-velocity
       - file: notebooks/real-sensors
       - file: notebooks/assimilation-results
+      - file: notebooks/re1000
       - file: notebooks/browse
   - caption: Use it
     chapters:

@@ -7,7 +7,6 @@ dependencies:
   - numpy
   - pandas
   - matplotlib-base
-  - seaborn-base
   - scipy
   - safetensors
   - xarray

@@ -133,14 +133,9 @@ def apply_symmetry(flow: Flow, modes: Tensor, shift: Tensor, glide: Tensor, turn
     and ω → −ω. `shift` is any distance in x.
     """
     shift, glide, turn = (a.reshape(-1, *[1] * (modes.ndim - 1)) for a in (shift, glide, turn))
-    ky, kx = spectral.wavenumbers(modes)
     modes = torch.where(turn, modes.conj(), modes)
     modes = torch.where(glide % 2 == 1, -modes.flip(-2).roll(1, -2).conj(), modes)
-    return (
-        modes
-        * torch.exp(-1j * kx * shift)
-        * torch.exp(-1j * ky * glide * math.pi / flow.wavenumber)
-    )
+    return spectral.seen_from(modes, -glide * math.pi / flow.wavenumber, -shift)
 
 
 def random_symmetry(flow: Flow, modes: Tensor, generator: Generator) -> Tensor:

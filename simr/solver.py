@@ -36,8 +36,9 @@ _FADING, _LASTING = 0.5, 0.04
 _PROBE = 0.8
 #: A wave turns at about this share of wavenumber × top speed, since most of the flow is slower.
 _TURNING = 0.2
-#: A wave soon leaves the fastest spot, so a step is as stable as with this many modes fewer.
-_LEAVING = 5
+#: A wave soon leaves the fastest spot, so a step is as stable as with this many modes fewer. A
+#: stage that is checked, and run again if it fails, can risk the second number.
+_LEAVING, _RISKED = 5, 8
 #: Eddies that are weaker than this share of their field are followed as if they had it.
 _WEAKEST = 0.01
 #: A plan aims at this share of the tolerance, which leaves room for the spectrum to grow.
@@ -168,7 +169,7 @@ class _Stage:
         frequency = _TURNING * k * speeds[:, None] + _FADING * decay
         error = frequency**5 / 120 / (decay + 1 / self.time) * self._harm(k)
         accurate = ((error * rings.sqrt()).norm(dim=-1) / share) ** 0.25
-        stable = ((k[-1] - _LEAVING) * speeds - decay[-1]) / STABLE
+        stable = ((k[-1] - _RISKED) * speeds - decay[-1]) / STABLE
         return (self.span * torch.maximum(accurate, stable)).clamp(min=1)
 
     def run(self, modes: Tensor, limits: Tensor | None = None, failed: int = 0) -> Tensor:

@@ -104,6 +104,12 @@ def with_limit(modes: Tensor, limit: int) -> Tensor:
     return torch.nn.functional.pad(rows, (0, limit - kept))
 
 
+def seen_from(modes: Tensor, y: Tensor | float, x: Tensor | float) -> Tensor:
+    """The modes of the same field, in coordinates whose origin is at (y, x)."""
+    ky, kx = wavenumbers(modes)
+    return modes * torch.exp(1j * (ky * y + kx * x))
+
+
 def to_plane(modes: Tensor) -> Tensor:
     """Modes on the whole *plane* ky, kx = −K, …, K, in that order: `(..., 2K + 1, 2K + 1)`."""
     half = modes.roll(limit_of(modes), -2)

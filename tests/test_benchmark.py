@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 import torch
 from helpers import mean_error
+from scipy.spatial import KDTree
 
 import simr
 from simr.errors import SimrError
+from simr.experiments import presets
 from simr.inference import trained
 
 
@@ -31,6 +33,8 @@ def test_predictions_get_a_row_with_paired_intervals(simr_command, vorticity, on
         simr.TrainedModel.load("re40-sensornet").scores["rel_l2"], rel=1e-3
     )
     assert difference == pytest.approx(0.1 - rival) and low < difference < high
+    assert table.loc["SIMR-NO", "published relative L2"] == 0.2604
+    assert table.loc["SensorNet", "parameters"] > 1e6
     assert not table.columns.str.startswith("=").any()
     assert "(201, 128, 128)" in simr_command(
         "benchmark mine.npy -o out", fails=True, mine=vorticity[:5]
@@ -55,3 +59,42 @@ def test_a_module_trains_and_scores_like_a_function(tmp_path, vorticity, one_riv
     arrays = np.load(tmp_path / "task.npz")
     assert np.array_equal(arrays["test_fields"], vorticity)
     assert np.array_equal(arrays["training_readings"], arrays["training_fields"][:, ::16, ::16])
+
+
+def test_each_record_at_re_1000_has_its_own_sensors(tmp_path, monkeypatch):
+    usual = presets.splits
+    monkeypatch.setattr(presets, "splits", lambda _, flow: usual("smoke", flow))
+    monkeypatch.setattr(trained, "shipped_models", list)
+    task = simr.Benchmark("re1000", tmp_path)
+    task.export(tmp_path / "task.npz", "smoke")
+    arrays = np.load(tmp_path / "task.npz")
+    truth, places = arrays["test_fields"], arrays["test_positions"]
+    columns, rows = np.rint(places * 128 / np.pi).astype(int).transpose(2, 0, 1)
+    read = truth[np.arange(4)[:, None], rows, columns]
+    assert np.allclose(arrays["test_readings"], read, atol=1e-3)
+    assert np.allclose(arrays["test_records"][:, ::8].reshape(4, -1), read, atol=1e-3)
+    assert (places[0] == places[1]).all() and (places[0] != places[2]).any()
+
+    def nearest(readings, positions):
+        points = np.stack(np.meshgrid(*[np.arange(256) * np.pi / 128] * 2), -1)
+        return readings[:, KDTree(positions, boxsize=2 * np.pi).query(points)[1]]
+
+    table = task.compare(nearest).table
+    expected = np.concatenate([nearest(read[i : i + 2], places[i]) for i in (0, 2)]) - truth
+    assert table.loc["yours", "RMSE"] == pytest.approx(
+        np.sqrt((expected**2).mean((1, 2))).mean(), 0.01
+    )
+    assert table.loc["Nearest sensor", "RMSE"] == pytest.approx(table.loc["yours", "RMSE"], 0.01)
+    assert table.loc["Stochastic interpolant"].dropna().tolist() == [1.179]
+
+    class Constant(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.level = torch.nn.Parameter(torch.ones(()))
+
+        def forward(self, readings, positions):
+            assert positions.shape == (readings.shape[1], 2) == (1024, 2)
+            return self.level.expand(len(readings), 256, 256)
+
+    task.train(module := Constant(), "smoke")
+    assert module.level < 1

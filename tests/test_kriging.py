@@ -9,19 +9,41 @@ from simr import metrics, models
 from simr.data import SimulatedFields, frozen_test_set
 from simr.experiments.presets import RE40
 from simr.sensors import Domain, Sensors, Task
-from simr.sensors.kriging import Kriging
+from simr.sensors.kriging import kriging
+from simr.sensors.priors import Pod, Stationary
 from simr.training.fit import Phase, fit
 from simr.training.supervised import Scatter, Supervised
 
 
-@pytest.mark.parametrize("shape", [(5, 12), (12, 5)])
-def test_the_mean_and_the_error_follow_the_textbook_formulas(shape):
-    design, readings = torch.randn(shape).double(), torch.randn(3, shape[0]).double()
-    gain = np.linalg.solve((design @ design.T).numpy() + 0.25 * np.eye(shape[0]), design.numpy())
-    kriging, noise = Kriging(design), torch.full((40_000, 1), 0.5).double()
-    assert relative(kriging.mean(readings, noise[:3]), readings.numpy() @ gain) < 1e-10
-    errors = kriging.error(noise, torch.Generator().manual_seed(0))
-    assert relative(errors.T.cov(), np.eye(shape[1]) - design.T.numpy() @ gain) < 0.05
+@pytest.mark.parametrize("kind", ["stationary", "few modes", "many modes"])
+def test_the_mean_and_the_error_follow_the_textbook_formulas(kind):
+    task = Task(Domain((6, 8)), Sensors("velocity"))
+    chosen = torch.randperm(48)[:5]
+    prior = (
+        Stationary(2, (6, 8)) if kind == "stationary" else Pod(2, (6, 8), 20 if "y" in kind else 4)
+    )
+    prior.learn([torch.randn(30, 2, 6, 8).cumsum(-1)])
+    patterns = prior.synthesize(torch.eye(len(prior))).flatten(1).double().numpy()
+    covariance, present = patterns.T @ patterns, torch.arange(10) != 3
+    seen = torch.cat([chosen, 48 + chosen])[present].numpy()
+    own, readings = kriging(prior, task.at(task.positions[chosen]), present), torch.randn(2, 9)
+    gains = [
+        np.linalg.solve(covariance[seen][:, seen] + noise**2 * np.eye(9), covariance[seen])
+        for noise in (0.5, 2.0)
+    ]
+    for field, row, gain in zip(
+        own.mean(readings, torch.tensor([0.5, 2])), readings, gains, strict=True
+    ):
+        assert relative(field.flatten(), row.numpy() @ gain) < 1e-3
+    errors = own.error(torch.full([20_000], 0.5), torch.Generator().manual_seed(0)).flatten(1)
+    assert relative(errors.T.cov(), covariance - covariance[:, seen] @ gains[0]) < 0.08
+
+
+def test_the_nearest_sensor_wraps_around_and_skips_a_missing_reading():
+    task = Task(Domain((4, 8), (4.0, 8.0)), Sensors("vorticity"))
+    model = models.build("nearest", task).at(torch.tensor([[0.2, 0], [3.4, 0], [5, 0]]))
+    field = model(torch.tensor([1.0, 2, math.nan]).view(1, 1, 1, 3))
+    assert field[0, 0, 0].tolist() == [1, 1, 2, 2, 2, 2, 1, 1]
 
 
 def test_pod_is_ridge_regression_on_the_readings_that_are_present():
@@ -46,7 +68,7 @@ def test_stationary_kriging_uses_the_covariance_of_its_spectrum():
     model = models.build("kriging", task)
     model.learn([2**0.5 * torch.stack([phase.cos(), phase.sin()]).view(2, 1, 16, 16)])
     angle = positions @ torch.tensor([2.0, 1])
-    assert relative(model.at(positions).kriging()[1], (angle[:, None] - angle).cos()) < 1e-4
+    assert relative(model.at(positions).of_readings()[1], (angle[:, None] - angle).cos()) < 1e-4
     field = model.at(positions)((angle + 1).sin().view(1, 1, 1, 5))
     assert relative(field.flatten(), (phase + 1).sin()) < 1e-2
 

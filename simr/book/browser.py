@@ -29,8 +29,9 @@ _PLAY = (
 
 
 def _panel(title: str, shares: np.ndarray, palette: str) -> str:
-    pixels, buffer = colormaps[palette](shares[::-1].clip(0, 1), bytes=True), io.BytesIO()
-    coarse = len(shares) < 32
+    colours, buffer = colormaps[palette].with_extremes(bad="#BBBBBB"), io.BytesIO()
+    pixels = colours(shares[::-1].clip(0, 1), bytes=True)
+    coarse = len(shares) < 32 or bool(np.isnan(shares).any())
     Image.fromarray(pixels[..., :3]).save(buffer, "webp", quality=85, lossless=coarse)
     source = "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
     look = ' class="coarse"' * coarse
@@ -90,17 +91,19 @@ def slider(
 
 
 def film(bundle: Bundle) -> str:
-    """A record's readings, their reconstruction and the truth, to play or to step through."""
-    top, views = float(np.abs(bundle["truth"]).max()), []
-    for frame, error in enumerate(bundle["error"][0]):
-        titles = {"readings": "Readings", "estimate": "4D-Var", "truth": "Truth"}
-        panels = (
-            _panel(t, (bundle[key][frame] / top + 1) / 2, SIGNED) for key, t in titles.items()
-        )
+    """A record's readings, their reconstruction, the truth and the error, frame by frame."""
+    truth, miss = (bundle[f"film/{key}"] * bundle[f"film/{key}_unit"] for key in ("truth", "miss"))
+    top, error_top, views = np.abs(truth).max(), np.quantile(np.abs(miss), 0.9995), []
+    shown = {"Readings": bundle["film/readings"], "Estimate": truth + miss, "Truth": truth}
+    for i, frame in enumerate(bundle["film/frames"].astype(int)):
+        panels = [_panel(title, (own[i] / top + 1) / 2, SIGNED) for title, own in shown.items()]
+        panels.append(_panel("Error", np.abs(miss[i]) / error_top, UNSIGNED))
+        time, error = frame * bundle.info["gap"], bundle["error"][0, frame]
         views.append(
-            f"<p>At t = {frame * bundle.info['gap']:.2f} the error is {error:.1%}.</p>"
+            f"<p>At t = {time:.2f} the relative error is {error:.1%}.</p>"
             f'<div class="methods">{"".join(panels)}</div>'
             + _scale(SIGNED, -top, "vorticity ω", top)
+            + _scale(UNSIGNED, 0, "absolute error", error_top)
         )
     button = f'<button type="button" onclick="{_PLAY}">Play</button>'
     return _one_at_a_time(views, 0, "time", button, "")

@@ -3,25 +3,21 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from simr.evaluation import Bundle
 from simr.plots import style
 
-_DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
-
 
 def histories(bundles: Mapping[str, Bundle], key: str, source: str) -> Figure:
     """The mean `error` in the window, or the median `forecast_error` after it, against time."""
     figure, axes = style.plate(1, 1, (7, 4), source)
-    for dashes, (name, bundle) in zip(_DASHES, bundles.items(), strict=False):
+    for paint, (name, bundle) in zip(style.SERIES, bundles.items(), strict=False):
         within, errors = key == "error", bundle[key]
         time = np.arange(errors.shape[1]) * (bundle.info["gap"] if within else 1)
-        axes.semilogy(
-            time,
-            errors.mean(0) if within else np.median(errors, 0),
-            **style.line(name) | {"linestyle": dashes},
-        )
+        typical = errors.mean(0) if within else np.median(errors, 0)
+        axes.semilogy(time, typical, color=paint, label=name)
         axes.set(xlabel="time in the window" if within else "time after the last frame")
         axes.set(ylabel=f"{'mean' if within else 'median'} relative L2 error")
     style.legend(figure, axes)
@@ -70,3 +66,23 @@ def trust(bundle: Bundle, source: str) -> Figure:
     axes.set(xlabel="estimated relative L2 error", ylabel="true relative L2 error")
     style.legend(figure, axes)
     return figure
+
+
+def kinds(bundle: Bundle) -> pd.DataFrame:
+    """For each kind of record: the true and the estimated error of its later half, and refusals."""
+    rows = {}
+    for number, kind in enumerate(bundle.info["settings"]["kinds"]):
+        own, later = bundle["kind"] == number, slice(kind["frames"] // 2, kind["frames"])
+        rows[kind["name"]] = {
+            "true error": bundle["error"][own, later].mean(),
+            "estimated error": bundle["estimated_error"][own, later].mean(),
+            "refused": f"{bundle['refused'][own].sum():.0f} of {own.sum()}",
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def share_within_three(*bundles: Bundle) -> float:
+    """The share of accepted frames whose error is within a factor of three of its estimate."""
+    ratios = [(b["error"] / b["estimated_error"])[b["refused"] == 0].ravel() for b in bundles]
+    ratio = np.concatenate(ratios)
+    return float(np.mean(np.abs(np.log(ratio[np.isfinite(ratio)])) < np.log(3)))

@@ -44,7 +44,7 @@ class Table:
             for column, own in frame.items()
         }
         if any(map(_published, [*frame.index, *frame.columns])):
-            caption += ". Published values are for the paper's own setting and data."
+            caption += ". Published values are for their authors' own setting and data."
         html = pd.DataFrame(cells, frame.index).to_html(border=0)
         return html.replace("<thead>", f"<caption>{caption}</caption><thead>", 1)
 

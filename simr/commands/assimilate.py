@@ -142,10 +142,12 @@ def assimilate(
     device: str = "cpu",
     overwrite: bool = False,
 ) -> Assimilated:
-    """The fine field at every frame of a record, and an estimate of its error, by 4D-Var.
+    """The fine field at every frame of a record, and an estimate of its error.
 
-    It finds the solution ω of `Flow`'s equation that minimizes Σ ‖H ω(t) − y(t)‖² / σ² plus a
+    4D-Var finds the solution ω of `Flow`'s equation that minimizes Σ ‖H ω(t) − y(t)‖² / σ² plus a
     Gaussian prior on the first frame, where H reads the sensors (Le Dimet and Talagrand, 1986).
+    Above Re 500 it only finds the first frame, and a filter then takes a step of the solver and
+    one of kriging for each later frame.
 
     Args:
         source: Readings `([record,] time, [2,] y, x)`. NaN is a missing reading. Sensors lie at
@@ -196,8 +198,7 @@ def assimilate(
     result = Assimilated(None, np.empty(tuple(file.lead.values())), [], [], [], [])
     with writing(stored) as put:
         for number, first, places, fit in _fits(file, problem, where):
-            ky, kx = spectral.wavenumbers(fit.states)
-            from_start = fit.states * torch.exp(1j * (ky * domain.start[0] + kx * domain.start[1]))
+            from_start = spectral.seen_from(fit.states, *domain.start)
             for place, modes in zip(places.tolist(), from_start, strict=True):
                 put(place, task.fields(modes[None]).cpu())
             result.errors.flat[places.numpy()] = fit.errors.cpu().numpy()

@@ -49,22 +49,16 @@ def _sampling(
     )
 
 
-def _seen_from(modes: Tensor, y: float, x: float) -> Tensor:
-    """The modes of the same field, in coordinates whose origin is at (y, x)."""
-    ky, kx = spectral.wavenumbers(modes)
-    return modes * torch.exp(1j * (ky * y + kx * x))
-
-
 def _advanced(
     file: FieldFile, flow: Flow, size: int, time: float, like: Tensor
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Advance fields, with the forcing where their coordinates put it."""
     y, x = file.grid.origin if file.grid else (0.0, 0.0)
     for start, fields in file.pieces(cost=4 * size**2):
-        modes = _seen_from(common.vorticity_modes(file, fields), -y, -x)
+        modes = spectral.seen_from(common.vorticity_modes(file, fields), -y, -x)
         modes = spectral.with_limit(modes, (max(size, *file.shape) - 1) // 2)
         later = simulation.follow(flow, modes.to(like), time).cpu()
-        yield start + torch.arange(len(modes)), _seen_from(later, y, x)
+        yield start + torch.arange(len(modes)), spectral.seen_from(later, y, x)
 
 
 def simulate(

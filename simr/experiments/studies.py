@@ -21,8 +21,8 @@ from simr.inference.assimilation import Problem, fit_record, no_guess
 from simr.inference.first_guess import learned_guess
 from simr.sensors import Domain, Sensors, Task, add_noise, rms
 
-#: The grid of a film's frames, and the grid on which the PINN is scored.
-_SHOWN, _SCORED = (48, 48), 128
+#: The grid on which the PINN is scored, and the largest grid of a film.
+_SCORED = 128
 #: The truth has the modes of a dealiased 128² grid at least.
 _LEAST_LIMIT = 42
 #: A spike's size, as a multiple of the readings' rms.
@@ -122,16 +122,14 @@ def _truth(space: Workspace, study: Study) -> tuple[Flow, Tensor]:
     return flow, Window(study.frames, study.gap, "accurate").unroll(flow, start)
 
 
-def _film(task: Task, readings: Tensor, states: Tensor, truth: Tensor, short: bool) -> Arrays:
-    """Frames of one record as pictures. If `short`, only some early ones, each in one byte."""
-    if not short:
-        estimate, true = (spectral.to_grid(modes, _SHOWN).half() for modes in (states, truth))
-        return {"readings": readings.view(-1, *task.coarse), "estimate": estimate, "truth": true}
-    shown = slice(0, 97, 4)
+def _film(task: Task, readings: Tensor, states: Tensor, truth: Tensor) -> Arrays:
+    """Pictures of a record's first frames, with one byte a point. A long one shows every fourth."""
+    shown = slice(0, 97, 4) if len(truth) > 97 else slice(None)
+    size = min(_SCORED, spectral.limit_of(truth) + 6)
     arrays = {"film/frames": torch.arange(len(truth))[shown]}
-    arrays["film/readings"] = task.picture(readings[shown, :, None])[:, 0].half()
+    arrays["film/readings"] = task.picture(readings[shown].unflatten(-1, task.coarse))[:, 0].half()
     for name, modes in {"truth": truth[shown], "miss": (states - truth)[shown]}.items():
-        fields = spectral.to_grid(modes, (_SCORED, _SCORED))
+        fields = spectral.to_grid(modes, (size, size))
         arrays[f"film/{name}_unit"] = unit = fields.abs().max() / 127
         arrays[f"film/{name}"] = (fields / unit).round().to(torch.int8)
     return arrays
@@ -158,7 +156,7 @@ def _arrays(space: Workspace, study: Study) -> Arrays:
         last = states[:, -1], truth[:, -1]
         arrays["forecast_error"] = _forecast_errors(flow, *last, study.forecast)
     if states is not None and study.film:
-        arrays |= _film(tasks[0], readings[0], states[0], truth[0], bool(study.data))
+        arrays |= _film(tasks[0], readings[0], states[0], truth[0])
     return arrays
 
 

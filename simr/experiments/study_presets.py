@@ -51,7 +51,7 @@ class Study:
 
     def is_in(self, info: Stored, arrays: set[str]) -> bool:
         """Whether a bundle with this description is up to date."""
-        return same(info["settings"], self)
+        return same(info["settings"], self) and (not self.film or "film/truth" in arrays)
 
 
 def _kinds(records: int) -> tuple[Study, ...]:

@@ -1,9 +1,9 @@
 """Bars, boxes and curves that compare methods."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,7 +11,7 @@ from simr.evaluation import Bundle, Bundles
 from simr.plots import style
 
 ERROR = "relative L2 error"
-_THEIRS = "for the paper's own setting"
+_THEIRS = "as published, for the paper's own setting"
 
 
 def _names(axes: Axes, names: Sequence[str]) -> None:
@@ -42,13 +42,8 @@ def mean_errors(
             )
     _names(axes, list(bundles))
     axes.set_ylabel(f"mean {ERROR}")
-    axes.set_title(
-        "solid: measured here; hatched: published, for the paper's own setting"
-        if published
-        else "",
-        fontsize=9,
-        loc="right",
-    )
+    if published:
+        axes.set_title(f"solid: measured here; hatched: {_THEIRS}", fontsize=9, loc="right")
     return figure
 
 
@@ -58,17 +53,12 @@ def error_boxes(
     """Box plots of the samples' errors; beside each, the three published quartiles."""
     figure, axes = style.plate(1, 1, (max(6.5, 1.15 * len(bundles)), 3.8), source)
     for place, (name, bundle) in enumerate(bundles.items()):
-        errors = bundle["rel_l2"]
-        sns.boxplot(
-            x=np.full(len(errors), place),
-            y=errors,
-            native_scale=True,
-            width=0.4,
-            color=style.colour(name),
-            saturation=1,
-            fliersize=2.5,
-            ax=axes,
-        )
+        look: dict[str, Any] = {
+            "boxprops": {"facecolor": style.colour(name)},
+            "medianprops": {"color": "black"},
+        }
+        look["flierprops"] = {"markersize": 2.5}
+        axes.boxplot(bundle["rel_l2"], positions=[place], widths=0.4, patch_artist=True, **look)
         if published and name in published:
             low, middle, high = published[name]
             axes.errorbar(
@@ -82,13 +72,8 @@ def error_boxes(
             )
     _names(axes, list(bundles))
     axes.set(ylabel=ERROR, ylim=(0, None))
-    axes.set_title(
-        "diamonds: published median and quartiles, for the paper's own setting"
-        if published
-        else "",
-        fontsize=9,
-        loc="right",
-    )
+    if published:
+        axes.set_title(f"diamonds: median and quartiles {_THEIRS}", fontsize=9, loc="right")
     return figure
 
 

@@ -51,6 +51,8 @@ _VARIANTS = {
     "aligned": "aligned input",
     "sensors-only": "sensor loss alone",
 }
+#: Colours for several curves of one method.
+SERIES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#000000")
 #: A method's own curve is solid. Variants are dashed, but for one that is drawn beside another.
 _DASHES = {"": "-", "periodic input": ":"}
 

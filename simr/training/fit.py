@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from simr.inference.guard import Guard
 from simr.inference.trained import TrainedModel
@@ -29,10 +30,10 @@ class Phase:
 
 
 @torch.no_grad()
-def prepare(model: Model, phase: Phase) -> None:
-    """Normalize a model, and set whatever needs no gradients."""
+def prepare(model: Model, phase: Phase, readings: Tensor) -> None:
+    """Normalize a model to typical `readings`, and set whatever needs no gradients."""
     with devices.true_float32():
-        model.normalize_to(phase.training.typical_readings(model.eval().task))
+        model.eval().normalize_to(readings)
         phase.training.teach(model)
         phase.validation.tune(model)
 
@@ -59,8 +60,9 @@ def fit(
         report: It gets a line for each epoch, in the first process alone.
     """
     first = next(iter(phases.values()))
+    readings = first.training.typical_readings(model.task)
     if not prepared:
-        prepare(model, first)
+        prepare(model, first, readings)
     record = {**about, "provenance": storage.provenance(model.scale.device)}
     for name, phase in phases.items():
         if phase.recipe is None:
@@ -79,7 +81,6 @@ def fit(
                 )
     with torch.no_grad(), devices.true_float32():
         first.validation.calibrate(model.eval())
-    readings = first.training.typical_readings(model.task)
     normalized = model.normalized(readings, 0.0)[0].cpu()
     guard = Guard.fit(
         normalized, min(len(readings), independent or len(first.training)), model.task

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -47,7 +48,8 @@ def scores(rivals: Mapping[str, Model], held_out: Supervised) -> dict[str, float
         n: models.build(n, task).to(device)
         for n in (["thin-plate"] if task.sensors.positions else simple)
     }
-    found = {name: errors(model, held_out, pod) for name, model in {**rivals, **guesses}.items()}
+    once = cache(lambda model: errors(model, held_out, pod))
+    found = {name: once(model) for name, model in {**rivals, **guesses}.items()}
     truths = (example.truth for example in held_out.examples(pod))
     found["mean"] = torch.cat([metrics.rel_l2(centre.expand_as(t), t) for t in truths])
     return {name: values.nanmean().item() for name, values in found.items()}

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -17,13 +17,18 @@ from simr.commands.training import starters
 from simr.errors import require
 from simr.files import FieldFile
 from simr.flow import Flow, random_symmetry
+from simr.inference.trained import TrainedModel
+from simr.models import Model
 from simr.sensors import Task
+from simr.training.fit import Phase, fit
 from simr.training.loop import Recipe
 
 #: Up to this many numbers, 512 MiB, are kept in memory; more are read as they are needed.
 _IN_MEMORY = 2**27
 #: The statistics of the training data come from this many snapshots at most.
 _TYPICAL = 4096
+#: Users' snapshots are often frames of one run, so their number overstates their variety.
+_INDEPENDENT = 200
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,26 @@ class Request:
         """The recipe, with `steps` unless others were asked for."""
         given = {"batch": self.batch, "rate": self.rate, "seed": self.seed}
         return starters.recipe_for(architecture, self.steps or steps, tuning, **given)
+
+    def announce(
+        self, task: Task, about: str, rule: str, parts: Sequence[Sized], unit: str
+    ) -> None:
+        """Say what is to be learned, and from how many examples."""
+        sizes = map(common.size_text, (task.coarse, task.domain.shape))
+        counts = "{} training, {} validation and {} test".format(*map(len, parts))
+        self.report(f"{' → '.join(sizes)}, {about}; split by {rule}: {counts} {unit}")
+
+    def fit(self, network: Model, phase: Phase, prepared: bool, **about: object) -> TrainedModel:
+        """Train a network, with checkpoints in the folder and with more for its card."""
+        return fit(
+            network.to(self.device),
+            {"history": phase},
+            self.about | about,
+            self.folder,
+            independent=_INDEPENDENT,
+            prepared=prepared,
+            report=self.report,
+        )
 
 
 def split(lead: dict[str, int]) -> tuple[list[Tensor], str]:

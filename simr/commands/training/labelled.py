@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 
 import torch
@@ -16,11 +15,9 @@ from simr.files import FieldFile
 from simr.inference.trained import TrainedModel
 from simr.models import Model
 from simr.sensors import Sensors, Task
-from simr.training.fit import Phase, fit, prepare
+from simr.training.fit import Phase, prepare
 from simr.training.supervised import Scatter, Supervised
 
-#: Users' snapshots are often frames of one run, so their number overstates their variety.
-_INDEPENDENT = 200
 #: A network for any sensors sees other layouts in this share of its batches, unless it has more
 #: sensors than this, at which factoring each layout would take longer than the step.
 _SCATTERED, _MOST_SCATTERED = 0.25, 512
@@ -36,14 +33,14 @@ def _task(file: FieldFile, places: torch.Tensor, asked: Request, parent: Model |
         or (parent and parent.task.domain.periodic)
     )
     domain = tasks.domain_of(file, fields, asked.periodic, bool(presumed))
-    whole = fields[fields.flatten(1).isfinite().all(1)]
+    whole = bool(fields.isfinite().all())
     if flow:
-        require(len(whole) == len(fields), "--kolmogorov needs fields without gaps")
-        tasks.flow_domain(file, domain, flow)
-        tasks.check_budget(file, fields, flow)
-    elif parent and parent.task.flow and len(whole) == len(fields):
+        require(whole, "--kolmogorov needs fields without gaps")
+    elif whole and parent and parent.task.flow:
         flow = tasks.inherited_flow(file, fields, domain, parent.task.flow)
     domain = tasks.flow_domain(file, domain, flow) if flow else domain
+    if asked.flow:
+        tasks.check_budget(file, fields, asked.flow)
     sensors = replace(
         parent.task.sensors if parent else Sensors(file.quantity, 8), quantity=file.quantity
     )
@@ -62,6 +59,32 @@ def _task(file: FieldFile, places: torch.Tensor, asked: Request, parent: Model |
     return Task(domain, sensors, flow)
 
 
+def _phase(network: Model, learn: FileFields, validate: FileFields, asked: Request) -> Phase:
+    """What a network learns from. One that was trained before goes on seeing as much noise."""
+    sensors, tuning = math.prod(network.task.coarse), asked.model not in (None, *starters.STARTERS)
+    scattered = network.flexible and sensors <= _MOST_SCATTERED
+    plain = Supervised(validate, "rel_l2" if network.task.flow else "mse")
+    training = replace(
+        plain,
+        fields=learn,
+        extra_noise=network.noise_range[1] * tuning,
+        scatter=Scatter(max(1, sensors // 2), 2 * sensors, _SCATTERED) if scattered else None,
+    )
+    return Phase(training, plain, asked.recipe(network.architecture, 1000, tuning))
+
+
+def _rivals(network: Model, parent: Model | None, phase: Phase, count: int) -> dict[str, Model]:
+    """The trained network, `pod` on the same data, and any parent at the same sensors."""
+    task, device, rivals = network.task, network.scale.device, {"model": network, "pod": network}
+    if network.architecture != "pod":
+        rivals["pod"] = starters.new_model("pod", task, count, 0).to(device)
+        prepare(rivals["pod"], phase, phase.training.typical_readings(task))
+    if parent:
+        moved = parent.flexible and task.sensors != parent.task.sensors
+        rivals["parent"] = (parent.at(task.positions) if moved else parent).to(device)
+    return rivals
+
+
 def train(
     file: FieldFile, asked: Request, parent: Model | None
 ) -> tuple[TrainedModel, dict[str, float]]:
@@ -70,67 +93,37 @@ def train(
     A network that nobody asked for must beat `pod` on validation data, and a fine-tuned one its
     parent. Otherwise that rival is kept.
     """
-    (places, rule), device, report = split(file.lead), asked.device, asked.report
+    places, rule = split(file.lead)
     task = _task(file, places[0], asked, parent)
-    gridded = task.domain.periodic and not task.sensors.positions
-    architecture = (
-        parent.architecture if parent else asked.model or ("sensornet" if gridded else "probenet")
-    )
-    recipe = asked.recipe(architecture, 1000, parent is not None)
-    augment = augmentation(task, asked.shifts)
+    augment, periodic = augmentation(task, asked.shifts), task.domain.periodic
     count = len(file) * (10 if augment else 1)
     if parent:
         network = starters.heir(parent, task, str(asked.model))
     else:
-        network = starters.new_model(architecture, task, count, asked.seed, **asked.options)
-    learn = FileFields(file, places[0], task, device, augment)
-    validate, test = (FileFields(file, part, task, device) for part in places[1:])
+        usual = "sensornet" if periodic and not task.sensors.positions else "probenet"
+        network = starters.new_model(asked.model or usual, task, count, asked.seed, **asked.options)
+    parts = learn, validate, test = [FileFields(file, p, task, asked.device) for p in places]
+    learn.augment = augment
     validate.filler = test.filler = learn.filler = learn.mean() if asked.gaps else None
-    report(
-        f"{common.size_text(task.coarse)} → {common.size_text(task.domain.shape)}, "
-        f"{'periodic' if task.domain.periodic else 'not periodic'}"
-        f"{f', Kolmogorov flow at Re {task.flow.reynolds:g}' if task.flow else ''}; "
-        f"split by {rule}: {len(learn)} training, {len(validate)} validation and {len(test)} test "
-        "snapshots"
-    )
+    flow = f", Kolmogorov flow at Re {task.flow.reynolds:g}" if task.flow else ""
+    asked.announce(task, "not " * (not periodic) + "periodic" + flow, rule, parts, "snapshots")
 
-    sensors, measure = math.prod(task.coarse), "rel_l2" if task.flow else "mse"
-    scattered = network.flexible and sensors <= _MOST_SCATTERED
-    training = Supervised(
-        learn,
-        measure,  # type: ignore[arg-type]
-        extra_noise=parent.noise_range[1] if parent else 0.0,
-        scatter=Scatter(max(1, sensors // 2), 2 * sensors, _SCATTERED) if scattered else None,
-    )
-    phase = Phase(
-        training, replace(training, fields=validate, extra_noise=0.0, scatter=None), recipe
-    )
-    about = asked.about | {"split": rule}
-    run = partial(fit, about=about, independent=_INDEPENDENT, report=report)
-    kept = bool(parent and task.flow and parent.task.flow)
-    model = run(network.to(device), {"history": phase}, checkpoints=asked.folder, prepared=kept)
-    rivals = {"model": network, "pod": network}
-    if architecture != "pod":
-        rivals["pod"] = starters.new_model("pod", task, count, 0).to(device)
-        prepare(rivals["pod"], phase)
-    if parent:
-        rivals["parent"] = (
-            parent.at(task.positions)
-            if parent.flexible and task.sensors != parent.task.sensors
-            else parent
-        ).to(device)
+    phase = _phase(network, learn, validate, asked)
+    model = asked.fit(network, phase, bool(parent and task.flow and parent.task.flow), split=rule)
+    rivals, name = _rivals(network, parent, phase, count), "parent" if parent else "pod"
     if parent or not asked.model:
-        name = "parent" if parent else "pod"
         own, rival = (
             contest.errors(rivals[n], Supervised(validate), rivals["pod"]) for n in ("model", name)
         )
         if not contest.clearly_better(own, rival):
-            report(f"training did not clearly improve on {asked.model or name}, which is kept")
-            model = run(rivals[name], {"history": replace(phase, recipe=None)}, prepared=True)
+            asked.report(
+                f"training did not clearly improve on {asked.model or name}, which is kept"
+            )
+            model = asked.fit(rivals[name], replace(phase, recipe=None), True, split=rule)
             rivals["model"] = rivals[name]
     scores = contest.scores(rivals, Supervised(test))
     if model.network.flexible and not parent:
         # A covariance needs many snapshots, and the held-out ones have now done their job.
-        model.network.learn(chain(*(part.typical() for part in (learn, validate, test))))
-        report("after scoring, the model's covariance was taken again from all three parts")
+        model.network.learn(chain(*(part.typical() for part in parts)))
+        asked.report("after scoring, the model's covariance was taken again from all three parts")
     return model, scores

@@ -15,14 +15,12 @@ from simr.errors import require
 from simr.files import FieldFile
 from simr.inference.trained import TrainedModel
 from simr.sensors import Domain, Sensors, Task
-from simr.training.fit import Phase, fit
+from simr.training.fit import Phase
 from simr.training.label_free import RESIDUAL_LIMIT, SENSOR_WEIGHT, SHORT_GAP, Kind, LabelFree
 from simr.training.loop import mean_loss
 
 #: Readings further apart than this, about a turn of an eddy, say little about each other.
 _LONGEST_GAP = 1.0
-#: Frames of one record overstate their variety.
-_INDEPENDENT = 200
 
 
 def _task(file: FieldFile, asked: Request) -> Task:
@@ -74,11 +72,8 @@ def train(
     # These are the book's settings for its own label-free runs.
     exact, top = architecture == "sensornet", (task.domain.shape[0] - 1) // 2
     kind: Kind = "residual-norm" if exact else "physics-informed"
-    limit, weight, frames = (
-        min(top, 2 * file.shape[0] - 1 if exact else RESIDUAL_LIMIT),
-        SENSOR_WEIGHT,
-        2,
-    )
+    limit = min(top, 2 * file.shape[0] - 1 if exact else RESIDUAL_LIMIT)
+    weight, frames = SENSOR_WEIGHT, 2
     options = {"blocks": 5, "factor": 4} if exact else {"limit": limit}
     if task.sensors.noise or gap > 1.01 * SHORT_GAP:
         kind, weight, frames = "forecast", 1.0, min(3, order.shape[1])
@@ -90,11 +85,7 @@ def train(
         )
         for part in places
     )
-    asked.report(
-        f"{common.size_text(task.coarse)} → {common.size_text(task.domain.shape)}, {kind} loss; "
-        f"split by {rule}: {len(learn)} training, {len(validate)} validation and {len(test)} test "
-        "windows"
-    )
+    asked.announce(task, f"{kind} loss", rule, (learn, validate, test), "windows")
     network = starters.new_model(
         architecture, task, len(learn), asked.seed, **options | asked.options
     )
@@ -103,15 +94,7 @@ def train(
     phase = Phase(
         learn, validate, replace(recipe, mixed=False, batch=asked.batch or (16 if exact else 1))
     )
-    about = asked.about | {"split": rule, "loss": kind, "gap": gap}
-    model = fit(
-        network.to(asked.device),
-        {"history": phase},
-        about,
-        asked.folder,
-        independent=_INDEPENDENT,
-        report=asked.report,
-    )
+    model = asked.fit(network, phase, False, split=rule, loss=kind, gap=gap)
     rival = models.build("divergence-free", task).to(asked.device)
     rival.normalize_to(learn.typical_readings(task))
     return model, {

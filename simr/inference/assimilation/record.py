@@ -1,6 +1,5 @@
 """A whole record, by the method that suits it."""
 
-import math
 from collections.abc import Callable, Iterator
 
 from torch import Tensor
@@ -13,15 +12,6 @@ from simr.inference.assimilation.problem import Fit, Guesser, Problem, Tick
 MOST_REYNOLDS = 2000
 #: The unknowns of `windows` grow as its square, and their time as its sixth power.
 MOST_WAVENUMBER = 12
-#: From this Reynolds number and this many sensors, the filter is the more accurate method.
-_TURBULENT, _MANY = 200, 400
-
-
-def is_filtered(problem: Problem) -> bool:
-    """Whether a record goes to the filter, and not to 4D-Var in windows."""
-    reynolds, sensors = problem.flow.reynolds, math.prod(problem.task.coarse)
-    suits = reynolds >= _TURBULENT and sensors >= _MANY and not problem.estimate_reynolds
-    return suits or reynolds > windows.MOST_REYNOLDS
 
 
 def fit_record(
@@ -46,6 +36,6 @@ def fit_record(
         flow.reynolds <= MOST_REYNOLDS and flow.wavenumber <= MOST_WAVENUMBER,
         f"assimilation is limited to --reynolds {MOST_REYNOLDS} and --wavenumber {MOST_WAVENUMBER}",
     )
-    if is_filtered(problem):
+    if flow.reynolds > windows.MOST_REYNOLDS:
         return filtering.filter_record(problem, read, frames, tick)
     return windows.fit_windows(problem, read, frames, guesser, tick)

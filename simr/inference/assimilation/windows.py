@@ -13,7 +13,7 @@ from simr.inference.assimilation.verdicts import MOST_ERROR
 from simr.runtime import devices
 from simr.sensors import rms
 
-#: In the book's sweep, fits begin to fail at Re 400.
+#: In the book's sweep, fits begin to fail at Re 400. At Re 200 they still beat the filter.
 MOST_REYNOLDS = 500
 #: Bounds on a window's frames and readings that keep each of its arrays within about 1 GB. A
 #: frame's derivatives grow as the Reynolds number, so the first is on frames × Re.
