@@ -188,7 +188,7 @@ class Benchmark:
     def _scored(self, entry: Entry, layout: Layout | None = None) -> Arrays:
         test, cases = self._test
         groups = self._groups(test.modes)
-        if callable(entry):
+        if isinstance(entry, nn.Module) or callable(entry):
             answers = [self._answer(entry, task, task.observe(f).clone()) for task, f in groups]
             entry = np.concatenate(answers)
         truth = torch.cat([true for _, true in groups])

@@ -10,6 +10,7 @@ from simr import metrics, spectral
 from simr.evaluation import Arrays
 from simr.inference import reconstruction
 from simr.models import Kriged, Model
+from simr.sensors.priors import Pod
 
 COUNTS = (32, 64, 128, 256)
 #: Each random layout is used for this many fields, and error bars are drawn for the first few.
@@ -69,7 +70,7 @@ def gappy(network: Model, validation: Tensor, modes: Tensor) -> Arrays:
 
     def estimate(share: float) -> Callable[[Model, Tensor], Tensor]:
         def fitted(placed: Model, readings: Tensor) -> Tensor:
-            assert isinstance(placed, Kriged)
+            assert isinstance(placed, Kriged) and isinstance(placed.prior, Pod)
             prior, task = placed.prior, placed.task
             misfit = placed.normalized(readings.to(placed.scale), 0.0)[0] - task.observe(
                 prior.centre

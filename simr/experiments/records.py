@@ -59,7 +59,9 @@ def measure(network: Model, data: Snapshots, counts: tuple[int, ...], case: int)
     arrays["fresh_rel_l2"], arrays["counts"] = arrays["rel_l2"].clone(), torch.tensor(counts)
     arrays["rmse"] = torch.stack([metrics.mse(field, truth).sqrt() for field in fields])
     if network.draws:
-        drawn = estimates(lambda *given: reconstruction.draw(*given, 1, generator)[0], counts[0])
+        drawn = estimates(
+            lambda at, given: reconstruction.draw(at, given, 1, generator)[0], counts[0]
+        )
         arrays["member/rmse"] = metrics.mse(drawn, truth).sqrt()
         arrays["member/enstrophy"] = metrics.spectra(drawn)[1].mean(0)
     return arrays

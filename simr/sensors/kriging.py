@@ -112,7 +112,9 @@ class PodKriging(Kriging):
 
 def kriging(prior: Prior, task: Task, present: Tensor) -> Kriging:
     """The way of kriging that suits a prior."""
-    return (PodKriging if isinstance(prior, Pod) else Kriging)(prior, task, present)
+    if isinstance(prior, Pod):
+        return PodKriging(prior, task, present)
+    return Kriging(prior, task, present)
 
 
 def gap_patterns(readings: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

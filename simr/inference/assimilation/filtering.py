@@ -57,8 +57,8 @@ def _first_states(
     # The twin's error has the pattern of kriging's, and the size of that at the held-out sensors.
     # They say nothing of a hole, where kriging's relative error is near one and stays so.
     doubt = gain.kriging.error(first.new_full([1], _FIRST_NUGGET**0.5), generator)[0]
-    missed = (first - gain.observe(state))[held]
-    missed = rms(missed[missed.abs() < _WILD / 2 * size])
+    misfit = (first - gain.observe(state))[held]
+    missed = rms(misfit[misfit.abs() < _WILD / 2 * size])
     scale = size if math.isnan(missed) else max(missed / rms(doubt), size * rms(doubt) ** 3)
     return torch.stack([state, state + scale * task.vorticity(doubt, limit)])
 
