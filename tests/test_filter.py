@@ -44,8 +44,7 @@ def test_a_record_with_noise_gaps_and_a_spike(monkeypatch):
     result = simr.assimilate(given, positions=PLACES, gap=1 / 16, **FLOW)
     errors = np.array([relative(*pair) for pair in zip(result.fields, truth(), strict=True)])
     assert errors[-8:].max() < 0.015 and errors.mean() < 0.04
-    # The twin closes in more slowly than the estimate does, so it errs on the high side.
-    assert (errors / 2 < result.errors).all() and (result.errors < 4 * errors).all()
+    assert (errors / 3 < result.errors).all() and (result.errors < 3 * errors).all()
     assert result.outliers == [(0, 40, 7)]
     assert result.noise[-1] == pytest.approx(0.05, rel=0.3)
 
@@ -55,7 +54,7 @@ def test_a_record_with_noise_gaps_and_a_spike(monkeypatch):
     [
         (5, {"positions": PLACES[:, ::-1].copy()}, "do not determine|order of x and y"),
         (5, {"positions": PLACES * [1, 0.3]}, "do not determine|order of x and y"),
-        (32, {"gap": 0.08}, "--gap"),
+        (32, {"gap": 0.075}, "--gap"),
         (5, {"reynolds": 2001}, "limited to --reynolds 2000"),
     ],
 )

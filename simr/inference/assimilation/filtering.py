@@ -36,6 +36,8 @@ _HELD_OUT = 16
 _WILD = 6.0
 #: A reading is an outlier if its misfit is this many times the usual, and this share of the rms.
 _FAR, _NOTABLE = 20.0, 0.3
+#: The twin closes in more slowly than the estimate does, and is on average this much further off.
+_SLOWER = 1.6
 #: The most frames that are held at once.
 _MOST_FRAMES = 128
 
@@ -98,28 +100,23 @@ class _Filter:
 
     def run(self, readings: Tensor, tick: Tick) -> Fit:
         """Filter readings `(frame, reading)`, and judge the later half of them."""
-        task, frames = self.problem.task, []
+        problem, task, frames = self.problem, self.problem.task, []
         for frame in readings:
             tick()
             misfit, apart, outliers = self.correct(frame)
             own, twin = self.states
-            frames.append((own, misfit, apart, outliers, task.power(twin - own) / task.power(own)))
+            frames.append((own, misfit, apart, outliers, task.power(twin - own)))
             self.advance()
         states, misfit, apart, outliers, squares = map(torch.stack, zip(*frames, strict=True))
         kept = verdicts.late(misfit)
         noise, total = typical(misfit[kept]), rms(misfit[kept])
         # The twin cannot see what is wrong with the equation or its cut, but the sensors can.
-        seen = (misfit.square().nanmean(1) - noise**2).nan_to_num() / task.power(states)
-        unexplained = beyond(total, 2 * rms(apart[kept]))
-        fit = Fit(
-            states,
-            squares.maximum(seen).sqrt(),
-            outliers.unflatten(1, (task.channels, -1)),
-            self.problem.flow.reynolds,
-            noise,
-            beyond(total, noise) / self.size,
-            verdicts.unexplained(self.problem, unexplained, noise, self.size),
-        )
+        seen = (misfit.square().nanmean(1) - noise**2).nan_to_num()
+        errors = ((squares / _SLOWER**2).maximum(seen) / task.power(states)).sqrt()
+        fault = verdicts.unexplained(problem, beyond(total, rms(apart[kept])), noise, self.size)
+        outliers = outliers.unflatten(1, (task.channels, -1))
+        held_out = beyond(total, noise) / self.size
+        fit = Fit(states, errors, outliers, problem.flow.reynolds, noise, held_out, fault)
         return verdicts.determined(fit)
 
 
