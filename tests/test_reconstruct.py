@@ -50,7 +50,7 @@ def test_sample_reconstruct_and_score_from_the_command_line(simr_command, vortic
         ("score good.npy fine.npy", "shape"),
         ("score nan.npy good.npy", "NaN"),
         ("simulate -o out.npy --reynolds 100000", "under-resolved"),
-        ("simulate -o out.npy --initial small.npy --time 3 --reynolds 5000", "under-resolved"),
+        ("simulate -o out.npy --initial small.npy --time 3 --reynolds 500", "under-resolved"),
         ("simulate -o out.npy --initial crop.npy --time 1", "not periodic"),
         ("simulate -o out.npy --initial fine.npy", "go together"),
         ("simulate -o out.npy --snapshots 0", "1 or more"),

@@ -14,6 +14,7 @@ import torch
 from torch import Generator, Tensor
 
 from simr.sensors import Task
+from simr.sensors.priors import leading_axes
 
 #: The degrees of freedom of Student's t. Few, since a burst is several times as large as a calm.
 FREEDOM = 6
@@ -107,10 +108,10 @@ class Gaussian:
     @classmethod
     def of(cls, mean: Tensor, covariance: Tensor, floor: float) -> "Gaussian":
         """From a covariance matrix, with the variance `floor` added in every direction."""
-        variances, axes = torch.linalg.eigh(covariance)
-        variances, axes = variances.flip(0).clamp(min=0) + floor + _TINY, axes.flip(1).T
         rank = min(_MOST_AXES, len(mean) - 1)
-        return cls(mean, axes[:rank], variances[:rank], variances[rank:].mean(), torch.ones(()))
+        variances, axes = leading_axes(covariance, rank)
+        rest = (covariance.trace() - variances.sum()).clamp(min=0) / (len(mean) - rank)
+        return cls(mean, axes, variances + floor + _TINY, rest + floor + _TINY, torch.ones(()))
 
     def _products(self, a: Tensor, b: Tensor, noise: Tensor) -> Tensor:
         """aᵀC⁻¹b, `(snapshot, level)`, where C includes each level of `noise` in turn."""

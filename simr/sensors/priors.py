@@ -146,10 +146,8 @@ class Pod(Prior):
         self.centre.copy_(snapshots.mean(0).view_as(self.centre))
         snapshots = (snapshots - self.centre.flatten()) / len(snapshots) ** 0.5
         rank = min(len(self.modes), *snapshots.shape)
-        with torch.random.fork_rng():
-            torch.manual_seed(0)
-            _, values, vectors = torch.svd_lowrank(snapshots, rank)
-        self.modes.zero_()[:rank] = (vectors * values).T
+        values, axes = leading_axes(snapshots, rank, spare=0)
+        self.modes.zero_()[:rank] = values[:, None] * axes
 
     def measure_rest(self, fields: Tensor) -> None:
         unit, new = F.normalize(self.modes), (fields - self.centre).flatten(1).nan_to_num()
@@ -172,3 +170,14 @@ class Pod(Prior):
     def roughened(self, share: float) -> Self:
         ranks = torch.arange(1, len(self) + 1).to(self.modes)
         return self._weighted("modes", ranks.sqrt()[:, None], share)
+
+
+def leading_axes(matrix: Tensor, rank: int, spare: int = 64) -> tuple[Tensor, Tensor]:
+    """The largest singular values, and their right vectors as rows, by a seeded random search.
+
+    It is exact if `rank` and `spare` together reach the matrix's size.
+    """
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        _, values, vectors = torch.svd_lowrank(matrix, min(rank + spare, *matrix.shape))
+    return values[:rank], vectors.T[:rank]
