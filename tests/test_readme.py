@@ -50,6 +50,17 @@ def test_the_table_of_results():
         assert text in README
 
 
+def test_the_benchmark_at_re_1000():
+    study, best = bundle("re1000-filter"), published.RE1000_RMSE["Stochastic interpolant"]
+    for text in (
+        f"is {bundle('re1000-probenet')['rmse'][0].mean():.2f} from one frame",
+        f"and {(study['error'] * study['rms']).mean():.3f} from a whole record",
+        f"published {best}, ",
+        f"about {best / 2**0.5:.2f}, ",
+    ):
+        assert text in README
+
+
 def test_the_verdicts():
     own, fno = (
         np.mean([b["fresh_rel_l2"] for b in seeds(n)]) for n in ("re40-simr-no", "re40-fno")
