@@ -45,7 +45,7 @@ lint: $(READY)
 	"$(BIN)/lint-imports"
 
 unit: $(READY)
-	"$(BIN)/pytest" -q --ignore tests/site
+	"$(BIN)/pytest" -q
 
 smoke: $(READY)
 	rm -rf runs/smoke

@@ -30,11 +30,13 @@ sphinx:
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
       - sphinx_book_theme
+      - sphinx_comments
       - sphinx_copybutton
       - sphinx_external_toc
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
     html_static_path: [book/static]
+    html_context: {default_mode: auto}
     html_css_files: [book.css]
     html_js_files: [book.js]
     html_theme_options:
