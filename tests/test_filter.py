@@ -49,6 +49,15 @@ def test_a_record_with_noise_gaps_and_a_spike(monkeypatch):
     assert result.noise[-1] == pytest.approx(0.05, rel=0.3)
 
 
+def test_the_first_frame_and_a_whole_stretch_may_be_missing(monkeypatch):
+    monkeypatch.setattr(filtering, "_MOST_FRAMES", 12)
+    given = readings(36)
+    given[0] = given[24:] = np.nan
+    result = simr.assimilate(given, positions=PLACES, gap=1 / 16, **FLOW)
+    assert relative(result.fields[-1], truth()[35]) < min(0.1, 3 * result.errors[-1])
+    assert np.isfinite(result.noise).all()
+
+
 @pytest.mark.parametrize(
     ("frames", "options", "cause"),
     [

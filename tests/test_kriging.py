@@ -112,3 +112,12 @@ def test_probenet_keeps_the_flows_symmetries_and_ignores_a_missing_reading():
     assert (
         relative(model.at(positions)(readings), model.at(positions[1:])(readings[..., 1:])) < 1e-3
     )
+
+
+def test_kriging_keeps_its_precision_while_convolutions_are_in_bfloat16():
+    model = models.build("probenet", RE40, width=8, rounds=1, size=16)
+    placed, readings = model.at(6 * torch.rand(20, 2)), torch.randn(2, 1, 1, 20)
+    with torch.autocast("cpu", torch.bfloat16):
+        field = placed(readings)
+        assert placed.task.scatter(readings[:, :, 0], model.prior.centre).dtype == torch.float32
+    assert relative(field, model.at(placed.task.positions)(readings)) < 1e-4

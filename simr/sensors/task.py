@@ -184,7 +184,8 @@ class Task:
     def scatter(self, values: Tensor, like: Tensor) -> Tensor:
         """The adjoint of point readings: from `(..., sensor)` to the grid of `like`."""
         along_y, along_x = self.weights(like)
-        return (along_y.T * values.unsqueeze(-2)) @ along_x
+        with torch.autocast(like.device.type, enabled=False):
+            return (along_y.T * values.unsqueeze(-2)) @ along_x
 
     def weights(self, like: Tensor) -> list[Tensor]:
         """What each row, and each column, of a field such as `like` adds to each point reading."""

@@ -46,7 +46,9 @@ def _first_states(
     problem: Problem, read: Callable[[int], Tensor], size: float, generator: Generator, tick: Tick
 ) -> Tensor:
     """The first frame's estimate and its twin, `(2, ky, kx)`, from readings of rms `size`."""
-    task, first = problem.task, read(1)[0]
+    task, early = problem.task, read(_MOST_FRAMES)
+    counts = early.isfinite().sum(1)
+    first = early[2 * counts >= counts.max()][0]  # A later frame stands in for a missing one.
     limit = (spectral.product_grid(math.ceil(_MARGIN * needed_limit(problem.flow))) - 1) // 3
     like = first.new_zeros(2 * limit + 1, limit + 1, dtype=torch.complex64)
     held = torch.randperm(len(first), generator=generator, device=first.device) % _HELD_OUT == 0
@@ -109,11 +111,12 @@ class _Filter:
             self.advance()
         states, misfit, apart, outliers, squares = map(torch.stack, zip(*frames, strict=True))
         kept = verdicts.late(misfit)
-        noise, total = typical(misfit[kept]), rms(misfit[kept])
+        sizes = typical(misfit[kept]), rms(misfit[kept]), rms(apart[kept])
+        noise, total, expected = sizes if kept.any() else (0.0, 0.0, 0.0)
         # The twin cannot see what is wrong with the equation or its cut, but the sensors can.
         seen = (misfit.square().nanmean(1) - noise**2).nan_to_num()
         errors = ((squares / _SLOWER**2).maximum(seen) / task.power(states)).sqrt()
-        fault = verdicts.unexplained(problem, beyond(total, rms(apart[kept])), noise, self.size)
+        fault = verdicts.unexplained(problem, beyond(total, expected), noise, self.size)
         outliers = outliers.unflatten(1, (task.channels, -1))
         held_out = beyond(total, noise) / self.size
         fit = Fit(states, errors, outliers, problem.flow.reynolds, noise, held_out, fault)
