@@ -150,12 +150,12 @@ def test_members_cover_the_truth_under_unstated_noise_and_at_gaps(vorticity):
         assert 0.8 < inside[where].mean() < 0.97
 
 
-@pytest.mark.filterwarnings("ignore:left out . spike")
 def test_the_model_for_re_1000_takes_new_sensors_and_refuses_re_40(vorticity):
     truth = spectral.to_grid(frozen_test_set("re1000").modes[:3], (256, 256)).numpy()
     y, x = np.divmod(np.random.default_rng(0).choice(256**2, 1500, replace=False), 256)
     options = {"model": "re1000-probenet", "positions": np.stack([x, y], 1) * np.pi / 128}
-    assert mean_error(simr.reconstruct(truth[:, y, x], **options), truth) < 0.22
+    with warnings.catch_warnings(action="ignore"):  # A reading on a filament may pass for a spike.
+        assert mean_error(simr.reconstruct(truth[:, y, x], **options), truth) < 0.22
     with pytest.raises(simr.SimrError, match="unlike those"):
         simr.reconstruct(vorticity[:8, y // 2, x // 2], **options)
 
