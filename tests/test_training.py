@@ -88,6 +88,21 @@ def test_the_best_epoch_by_validation_is_kept_whatever_the_monitor_says():
     assert [torch.equal(model.trunk.head.weight, w) for w in weights] == [False, True, False, False]
 
 
+def test_training_ends_when_its_patience_has_brought_under_one_percent():
+    class Scripted:
+        values = iter([3.0, 2.0, 2.5, 1.9, 1.95, 1.89, 1.0])
+
+        def __len__(self):
+            return 1
+
+        def loss(self, *_):
+            return torch.tensor(next(self.values))
+
+    model, learn, _ = problem()
+    recipe = replace(RECIPE, epochs=9, patience=2)
+    assert len(list(loop.train(model, learn, Scripted(), recipe))) == 6
+
+
 def test_the_default_schedule_is_the_papers():
     recipe = Recipe()
     assert recipe.steps * recipe.batch == 800

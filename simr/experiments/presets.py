@@ -15,7 +15,9 @@ from simr.training.label_free import RESIDUAL_LIMIT, SENSOR_WEIGHT
 from simr.training.loop import Recipe
 from simr.training.supervised import Scatter
 
-PROFILES = ("smoke", "laptop", "paper")
+PROFILES = ("smoke", "laptop", "wide", "paper")
+#: The profiles in which the papers' networks have their published sizes.
+FULL_SIZE = ("wide", "paper")
 RE40 = Task(Domain((128, 128)), Sensors("vorticity", stride=16), Flow(40.0))
 RE34 = Task(Domain((150, 150)), Sensors("velocity", stride=15, offset=7), Flow(34.0))
 #: The benchmark of Shu, Li and Farimani. Its test records have sensors of their own.
@@ -133,12 +135,11 @@ def _on(flow: str, profile: str, part: str) -> Callable[..., Run]:
 
 
 def _simr_no(profile: str) -> list[Run]:
-    full, run = profile == "paper", _on("re40", profile, "simr-no")
+    full, run = profile in FULL_SIZE, _on("re40", profile, "simr-no")
     brief = Recipe(epochs=12, steps=200, batch=4, rate=3e-3, halve_every=None)
+    recipe = {"paper": Recipe(), "wide": Recipe(30, halve_every=8, patience=8)}.get(profile, brief)
     labels, extras = Labels(splits(profile, "re40").training, monitored=True), (*_NOISE, "unseen")
-    network = partial(
-        run, recipe=Recipe() if full else brief, labels=labels, ships=not full, extras=extras
-    )
+    network = partial(run, recipe=recipe, labels=labels, ships=not full, extras=extras)
     return [
         *(run(name, name, extras=_NOISE) for name in ("bicubic", "aligned-bicubic")),
         *(network(name, name, options={} if full else NARROW[name]) for name in FOUR),

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from operator import itemgetter
@@ -31,7 +31,8 @@ class Recipe:
 
     An epoch is `steps` batches, followed by validation and a checkpoint. The rate halves every
     `halve_every` epochs or, if that is None, warms up briefly and falls linearly to zero. `mixed`
-    allows bfloat16 convolutions.
+    allows bfloat16 convolutions. With `patience`, training ends once that many epochs together have
+    lowered the least validation loss by under 1%.
     """
 
     epochs: int = 300
@@ -44,11 +45,18 @@ class Recipe:
     decay: float = 0.0
     mixed: bool = True
     seed: int = 0
+    patience: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("epochs", "steps", "batch", "rate", "clip"):
             require(0 < getattr(self, name) < math.inf, f"{name} must be positive")
         require(self.optimizer in ("adam", "muon"), "the optimizer is adam or muon")
+        require(self.patience is None or self.patience > 0, "patience must be positive")
+
+    def is_done(self, losses: Sequence[float]) -> bool:
+        """Whether training ends after epochs with these validation losses."""
+        earlier = losses[: -self.patience] if self.patience else []
+        return len(losses) >= self.epochs or bool(earlier and min(losses) > 0.99 * min(earlier))
 
     def rate_at(self, step: int) -> float:
         """The learning rate of a step, counted from zero."""
@@ -220,7 +228,7 @@ def train(
     require(resumed == processes * len(state.history), f"not all processes can read {checkpoint}")
     yield from list(state.history)
     due = -math.inf
-    while len(state.history) < recipe.epochs:
+    while not recipe.is_done([record["validation"] for record in state.history]):
         wall, cpu = time.perf_counter(), time.process_time()
         with devices.true_float32(), devices.reused_memory():
             record = {"epoch": len(state.history) + 1, "train": state.run_epoch()}
