@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xarray as xr
 from helpers import mean_error
 from scipy.spatial import KDTree
 
@@ -53,6 +54,14 @@ def test_a_module_trains_and_scores_like_a_function(tmp_path, vorticity, one_riv
     assert task.compare(module).table.loc["yours", "relative L2"] == pytest.approx(
         expected, rel=1e-4
     )
+
+    def turned(readings):
+        fields = module(torch.from_numpy(readings[:, None]))[:, 0].detach().numpy()
+        return xr.DataArray(fields, dims=("sample", "y", "x")).transpose("sample", "x", "y")
+
+    for function in (turned, lambda readings: module(torch.from_numpy(readings[:, None]))):
+        table = task.compare(function).table
+        assert table.loc["yours", "relative L2"] == pytest.approx(expected, rel=1e-4)
     with pytest.raises(SimrError, match="shape"):
         task.compare(lambda readings: np.repeat(readings, 16, axis=1))
     task.export(tmp_path / "task.npz", "smoke")

@@ -36,12 +36,11 @@ SPLITS = ("training", "validation", "test")
 class _Adapter(Model):
     """A user's module as a model, with no normalization of its own."""
 
+    flexible = True
+
     def __init__(self, module: nn.Module, task: Task) -> None:
         super().__init__(task)
         self.module = module
-
-    def at(self, positions: Tensor) -> "_Adapter":
-        return _Adapter(self.module, self.task.at(positions)).to(self.scale.device)
 
     def forward(self, readings: Tensor, shape: Any = None, noise: Any = 0.0) -> Tensor:
         task = self.task
@@ -100,15 +99,9 @@ class Benchmark:
     def _test(self) -> tuple[Snapshots, list[int]]:
         return Workspace("laptop", self.root, self.device).test_set(self._splits)
 
-    def _groups(self, modes: Tensor) -> list[tuple[Task, Tensor]]:
-        """Fields in groups that share their sensors, each with its task."""
-        if not self._splits.scattered:
-            return [(self.task, self.task.fields(modes))]
-        length = len(range(0, self._splits.fresh.sampling.per_trajectory, records.EVERY))
-        return [
-            (records.sensors(self.task, self._splits.scattered[0], n), self.task.fields(part))
-            for n, part in enumerate(modes.split(length))
-        ]
+    @cached_property
+    def _groups(self) -> list[tuple[Task, Tensor]]:
+        return records.groups(self.task, self._splits, self._test[0].modes)
 
     def _plain(self, values: Tensor) -> np.ndarray:
         return values.squeeze((-3, -2)).contiguous().numpy()
@@ -116,8 +109,11 @@ class Benchmark:
     def _split(self, split: str, profile: str) -> dict[str, np.ndarray]:
         require(split in SPLITS, f"the split is training, validation or test, not {split!r}")
         space, data = Workspace(profile, self.root, self.device), presets.splits(profile, self.name)
-        snapshots = self._test[0] if split == "test" else space.data(getattr(data, split))
-        groups = self._groups(snapshots.modes)
+        groups = (
+            self._groups
+            if split == "test"
+            else records.groups(self.task, self._splits, space.data(getattr(data, split)).modes)
+        )
         arrays = {
             "readings": self._plain(torch.cat([task.observe(truth) for task, truth in groups])),
             "fields": self._plain(torch.cat([truth for _, truth in groups])),
@@ -148,7 +144,7 @@ class Benchmark:
         }
         if self._splits.scattered:
             whole = Workspace("laptop", self.root, self.device).data(self._splits.fresh)
-            pairs = zip(self._groups(self._test[0].modes), records.frames(whole), strict=True)
+            pairs = zip(self._groups, records.frames(whole), strict=True)
             read = [task.observe(task.fields(modes)) for (task, _), modes in pairs]
             arrays["test_records"] = self._plain(torch.stack(read))
         with storage.atomic(Path(output)) as scratch:
@@ -172,11 +168,11 @@ class Benchmark:
         model = fit(_Adapter(module, self.task).to(space.device), {"history": phase}, {})
         return pd.DataFrame(model.training["history"]).set_index("epoch")
 
-    def _answer(self, entry: Callable[..., Any], task: Task, readings: Tensor) -> np.ndarray:
+    def _answer(self, entry: Callable[..., Any], task: Task, readings: Tensor) -> Source:
         """What a module or a function makes of one group's readings."""
         if not isinstance(entry, nn.Module):
             places = [task.positions.numpy()] if task.sensors.positions else []
-            return np.asarray(entry(self._plain(readings), *places))
+            return entry(self._plain(readings), *places)
         model = entry if isinstance(entry, Model) else _Adapter(entry, self.task)
         was_training, like = entry.training, next(entry.parameters(), readings)
         model = model.to(like.device).eval()
@@ -185,20 +181,26 @@ class Benchmark:
         entry.train(was_training)
         return self._plain(answer)
 
-    def _scored(self, entry: Entry, layout: Layout | None = None) -> Arrays:
-        test, cases = self._test
-        groups = self._groups(test.modes)
-        if isinstance(entry, nn.Module) or callable(entry):
-            answers = [self._answer(entry, task, task.observe(f).clone()) for task, f in groups]
-            entry = np.concatenate(answers)
-        truth = torch.cat([true for _, true in groups])
-        file = open_fields(entry, layout, self.task.sensors.quantity, self.task.domain.shape)
+    def _read(self, source: Source, layout: Layout | None, truth: Tensor) -> Tensor:
+        """Predictions of some true fields, in any form that simr reads."""
+        file = open_fields(source, layout, self.task.sensors.quantity, self.task.domain.shape)
         require(
             (len(file), file.channels, *file.shape) == truth.shape,
             f"{file.name} has shape {tuple(file.sizes.values())}, but the test set's is "
             f"{self._plain(truth).shape}",
         )
-        return evaluation.compare(file.read(), truth, self.task, cases)
+        return file.read()
+
+    def _scored(self, entry: Entry, layout: Layout | None = None) -> Arrays:
+        truth = torch.cat([true for _, true in self._groups])
+        if callable(entry):
+            parts = [
+                self._read(self._answer(entry, task, task.observe(true).clone()), layout, true)
+                for task, true in self._groups
+            ]
+        else:
+            parts = [self._read(entry, layout, truth)]
+        return evaluation.compare(torch.cat(parts), truth, self.task, self._test[1])
 
     def compare(
         self, entry: Entry, name: str = "yours", layout: Layout | None = None
@@ -211,7 +213,6 @@ class Benchmark:
         """
         (test, cases), info = self._test, {"name": name, "task": self.name}
         own = Bundle(self._scored(entry, layout), info)
-        groups = self._groups(test.modes)
         plain = "nearest" if self._splits.scattered else "aligned-bicubic"
         shipped = {
             style.label(model): Bundle.load(trained.SHIPPED / model / presets.SHIPPED_BUNDLE)
@@ -222,7 +223,7 @@ class Benchmark:
         bundles = {style.label(f"{self.name}-{plain}"): simple} | shipped
         require(name not in bundles, f"the table has a row {name!r} already; choose another name")
         bundles[name] = own
-        length = len(groups[0][1]) if len(groups) > 1 else 1
+        length = len(self._groups[0][1]) if self._splits.scattered else 1
         table = tables.scores(bundles).join(tables.paired(bundles, name, length))
         table["RMSE"] = [np.sqrt(bundle["mse"]).mean() for bundle in bundles.values()]
         table = table.join(tables.costs(shipped).iloc[:, :2])
@@ -233,7 +234,7 @@ class Benchmark:
         table[title] = pd.Series({row: value for row, value in theirs.items() if row != name})
 
         case, caption = len(cases) // 2, f"{self.name} test set"
-        sensors = groups[cases[case] // len(groups[0][1])][0]
+        sensors = records.sensors_of(self.task, self._splits, cases[case])
         truth = Bundle(evaluation.describe_truth(test.modes, sensors, cases), {})
         figures = {
             "means": curves.mean_errors(bundles, caption),

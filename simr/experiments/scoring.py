@@ -111,8 +111,8 @@ def score(space: Workspace, run: Run) -> Bundle:
     test, cases = space.test_set(run.splits)
     fresh, validation = space.data(run.splits.fresh), partial(space.data, run.splits.validation)
     with devices.reused_memory():
-        if counts := run.splits.scattered:
-            arrays = records.measure(model.network, fresh, counts, cases[0])
+        if run.splits.scattered:
+            arrays = records.measure(model.network, run.splits, test.modes, cases[0])
         else:
             arrays = _measure(run, _Scoring(model.network, test, cases, fresh, validation))
     model.scores = {name: arrays[name].mean().item() for name in [*metrics.SCORES, "fresh_rel_l2"]}

@@ -78,8 +78,7 @@ def _problem(study: Study, task: Task) -> Problem:
 
 def _readings(study: Study, tasks: list[Task], truth: Tensor, generator: Generator) -> Tensor:
     """`(record, frame, channels, sensor)`, with the study's flaws."""
-    grid = (2 * spectral.limit_of(truth) + 2,) * 2
-    exact = [t.observe(t.fields(m, grid)).flatten(2) for t, m in zip(tasks, truth, strict=True)]
+    exact = [task.read(modes) for task, modes in zip(tasks, truth, strict=True)]
     readings = add_noise(torch.stack(exact), study.noise, generator)
     lost = round(study.missing * readings[0].numel())
     for record in readings:

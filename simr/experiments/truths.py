@@ -52,8 +52,8 @@ def describe(space: Workspace, truth: Experiment) -> Bundle:
     task, (test, cases) = truth.task, space.test_set(truth.splits)
     roles = ("training", "validation", "fresh")
     splits = {role: space.data(getattr(truth.splits, role)) for role in roles} | {"test": test}
-    if counts := truth.splits.scattered:
-        arrays = records.describe(task, splits["fresh"], counts[0], cases[0])
+    if truth.splits.scattered:
+        arrays = records.describe(task, truth.splits, test.modes, cases[0])
         arrays["budget/training"] = test.flow.budget(splits["training"].modes[:: records.EVERY])
     else:
         arrays = evaluation.describe_truth(test.modes, task, cases)

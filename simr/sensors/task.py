@@ -181,6 +181,11 @@ class Task:
             return spectral.resample(fields, self.coarse, origin=(-self.origin[0], -self.origin[1]))
         return fields[..., offset::stride, offset::stride]
 
+    def read(self, vorticity: Tensor) -> Tensor:
+        """Noise-free readings `(..., channels, sensor)` of vorticity modes `(..., ky, kx)`."""
+        size = 2 * spectral.limit_of(vorticity) + 2
+        return self.observe(self.fields(vorticity, (size, size))).flatten(-2)
+
     def scatter(self, values: Tensor, like: Tensor) -> Tensor:
         """The adjoint of point readings: from `(..., sensor)` to the grid of `like`."""
         along_y, along_x = self.weights(like)

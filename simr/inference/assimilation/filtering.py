@@ -43,11 +43,15 @@ _MOST_FRAMES = 128
 
 
 def _first_states(
-    problem: Problem, read: Callable[[int], Tensor], size: float, generator: Generator, tick: Tick
+    problem: Problem,
+    early: Tensor,
+    read: Callable[[int], Tensor],
+    size: float,
+    generator: Generator,
+    tick: Tick,
 ) -> Tensor:
     """The first frame's estimate and its twin, `(2, ky, kx)`, from readings of rms `size`."""
-    task, early = problem.task, read(_MOST_FRAMES)
-    counts = early.isfinite().sum(1)
+    task, counts = problem.task, early.isfinite().sum(1)
     first = early[2 * counts >= counts.max()][0]  # A later frame stands in for a missing one.
     limit = (spectral.product_grid(math.ceil(_MARGIN * needed_limit(problem.flow))) - 1) // 3
     like = first.new_zeros(2 * limit + 1, limit + 1, dtype=torch.complex64)
@@ -61,7 +65,7 @@ def _first_states(
     # The twin's error has the pattern of kriging's, and the size of that at the held-out sensors.
     # They say nothing of a hole, where kriging's relative error is near one and stays so.
     doubt = gain.kriging.error(first.new_full([1], _FIRST_NUGGET**0.5), generator)[0]
-    misfit = (first - gain.observe(state))[held]
+    misfit = (first - task.read(state).flatten())[held]
     missed = rms(misfit[misfit.abs() < _WILD / 2 * size])
     scale = size if math.isnan(missed) else max(missed / rms(doubt), size * rms(doubt) ** 3)
     return torch.stack([state, state + scale * task.vorticity(doubt, limit)])
@@ -73,13 +77,13 @@ class _Filter:
     def __init__(self, problem: Problem, read: Callable[[int], Tensor], tick: Tick) -> None:
         self.problem, self.size = problem, verdicts.checked_size(early := read(_MOST_FRAMES))
         self.generator = Generator(early.device).manual_seed(0)
-        self.states = _first_states(problem, read, self.size, self.generator, tick)
+        self.states = _first_states(problem, early, read, self.size, self.generator, tick)
         self.equation = Equation(problem.flow, self.states)
         self.gain = Gain(problem.task, FORECAST, self.states)
 
     def correct(self, readings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Take in a frame. Give the forecast's misfit, the twin's distance there, and outliers."""
-        own, twin = self.gain.observe(self.states)
+        own, twin = self.problem.task.read(self.states).flatten(1)
         misfit, apart = readings - own, twin - own
         if misfit.isnan().all():
             return misfit, apart, misfit > 0

@@ -56,11 +56,6 @@ class Gain:
         prior = spectrum.prior(task, like, task.channels)
         self.kriging = Kriging(prior, task, every if present is None else present)
 
-    def observe(self, modes: Tensor) -> Tensor:
-        """The flattened readings of vorticity modes `(..., ky, kx)`."""
-        grid = spectral.shape_of(self.kriging.prior.centre)
-        return self.task.observe(self.task.fields(modes, grid)).flatten(-3)
-
     def __call__(self, misfit: Tensor, nugget: float) -> Tensor:
         """The change for a misfit `(batch, reading)`, of which the share `nugget` is noise."""
         noise = misfit.new_full([len(misfit)], math.sqrt(nugget))

@@ -51,7 +51,9 @@ def _stage(
         states = [first()]
         while len(states) < len(readings):
             states.append(solver.integrate(equation, states[-1], gap, steps))
-        misfit = (readings - gain.observe(torch.stack(states))).where(readings.isfinite(), 0)
+        misfit = (readings - task.read(torch.stack(states)).flatten(1)).where(
+            readings.isfinite(), 0
+        )
         # A misfit far beyond the readings' size has no pull (Geman and McClure's loss).
         misfit = misfit * (1 + (misfit / size) ** 2).rsqrt()
         white = torch.linalg.solve_triangular(root, misfit.T, upper=False)
