@@ -105,7 +105,7 @@ def test_a_new_setting_with_a_default_makes_nothing_stale():
 def test_the_four_networks_share_one_recipe(profile):
     runs = [presets.runs(profile)[f"re40-{name}"] for name in presets.FOUR]
     assert len({(run.recipe, run.labels) for run in runs}) == 1
-    assert all(not run.options for run in runs) == (profile == "paper")
+    assert all(not run.options for run in runs) == (profile in presets.FULL_SIZE)
 
 
 def test_notebooks_are_committed_without_outputs():
