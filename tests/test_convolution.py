@@ -22,6 +22,16 @@ def test_output_and_gradients_match_torchs_convolution(shape, dtype, tolerance, 
     assert max(map(relative, *results)) < tolerance
 
 
+@pytest.mark.parametrize("shape", [(2, 48, 8, 12), (2, 48, 9, 14), (1, 48, 3, 7)])
+def test_an_unpadded_convolution_matches_torchs_on_any_grid(shape):
+    layer = Conv3x3(48, 50, padded=False).double()
+    field = torch.randn(shape, dtype=torch.float64, requires_grad=True)
+    ours, plain = layer(field), F.conv2d(field, layer.weight, layer.bias)
+    weights, inputs = torch.randn_like(plain), [field, layer.weight, layer.bias]
+    results = [[out, *torch.autograd.grad(out.relu_(), inputs, weights)] for out in (ours, plain)]
+    assert max(map(relative, *results)) < 1e-13
+
+
 @pytest.mark.parametrize("shape", [(1, 48, 7, 8), (1, 48, 8, 6)])
 def test_other_grids_are_convolved_as_usual(shape):
     layer, field = Conv3x3(48, 48), torch.randn(shape)

@@ -93,16 +93,27 @@ class _Winograd(torch.autograd.Function):
 
 
 class Conv3x3(nn.Conv2d):
-    """`nn.Conv2d` with 3×3 filters that keeps the grid, trained by Winograd's method if faster."""
+    """`nn.Conv2d` with 3×3 filters, trained by Winograd's method where that is faster.
 
-    def __init__(self, inputs: int, outputs: int, periodic: bool = False) -> None:
-        super().__init__(inputs, outputs, 3, padding=int(not periodic))
-        self.periodic = periodic
+    It pads with zeros or periodically, or, without `padded`, gives a grid two points smaller.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, periodic: bool = False, padded: bool = True
+    ) -> None:
+        super().__init__(inputs, outputs, 3, padding=int(padded and not periodic))
+        self.periodic, self.padded = periodic, padded
 
     def forward(self, input: Tensor) -> Tensor:
         learning = self.training and torch.is_grad_enabled()
         plain_cpu = input.is_cpu and not torch.is_autocast_enabled("cpu")
         wide = min(self.in_channels, self.out_channels) >= _LEAST_CHANNELS
-        if learning and plain_cpu and wide and input.shape[-2] % 4 == input.shape[-1] % 4 == 0:
-            return _Winograd.apply(input, self.weight, self.bias, self.periodic)
+        if learning and plain_cpu and wide:
+            rows, columns = input.shape[-2:]
+            if not self.padded:  # What is added to make whole tiles reaches only what is cut off.
+                tiled = F.pad(input, (0, -columns % 4, 0, -rows % 4))
+                output = _Winograd.apply(tiled, self.weight, self.bias, False)
+                return output[..., 1 : rows - 1, 1 : columns - 1]
+            if rows % 4 == columns % 4 == 0:
+                return _Winograd.apply(input, self.weight, self.bias, self.periodic)
         return super().forward(wrap(input) if self.periodic else input)

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from simr import spectral
 from simr.models.base import Model
-from simr.models.convolution import wrap
+from simr.models.convolution import Conv3x3, wrap
 from simr.models.layers import upsample
 from simr.sensors import Task
 
@@ -30,7 +30,9 @@ class _Refiner(Model):
         self.aligned, self.reach = aligned, sum(size // 2 for size in sizes)
         channels = pairwise([task.channels, *widths, task.channels])
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(inputs, outputs, size)
+            Conv3x3(inputs, outputs, padded=False)
+            if size == 3
+            else nn.Conv2d(inputs, outputs, size)
             for (inputs, outputs), size in zip(channels, sizes, strict=True)
         )
 
