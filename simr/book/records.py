@@ -11,9 +11,14 @@ from simr.plots import style
 
 
 def histories(bundles: Mapping[str, Bundle], key: str, source: str) -> Figure:
-    """The mean `error` in the window, or the median `forecast_error` after it, against time."""
+    """The mean `error` in the window, or the median `forecast_error` after it, against time.
+
+    A study without `key` is left out, and the others keep their colours.
+    """
     figure, axes = style.plate(1, 1, (7, 4), source)
     for paint, (name, bundle) in zip(style.SERIES, bundles.items(), strict=False):
+        if key not in bundle:
+            continue
         within, errors = key == "error", bundle[key]
         time = np.arange(errors.shape[1]) * (bundle.info["gap"] if within else 1)
         typical = errors.mean(0) if within else np.median(errors, 0)
