@@ -43,7 +43,7 @@ Seed = Annotated[int, Option(min=0, max=2**31, help="The random seed.")]
 Wavenumber = Annotated[int | None, Option(help="n in the body force (A sin ny, 0): 4 by default.")]
 Amplitude = Annotated[float | None, Option(help="A in the body force (A sin ny, 0): 1 by default.")]
 Drag = Annotated[float | None, Option(help="The coefficient of linear drag: 0 by default.")]
-Profile = Annotated[str, Option(help="smoke, laptop or paper.")]
+Profile = Annotated[str, Option(help="smoke, laptop, wide or paper.")]
 Root = Annotated[Path, Option(help="The folder for runs and simulated data.")]
 TaskName = Annotated[str, Option(help="re40, re34 or re1000.")]
 

@@ -84,3 +84,11 @@ def test_a_figure_notebook_takes_the_pipelines_parameters_and_checks_itself(page
     assert cells[-1]["source"][-1] == "run.check()"
     assert f'Results("{page}", results)' in "".join(line for c in cells for line in c["source"])
     assert not any("{glue" in line for cell in cells for line in cell["source"])
+
+
+def test_a_profile_that_is_stored_in_part_is_drawn_from_the_readers_own_run(monkeypatch, tmp_path):
+    (tmp_path / "book/results/wide").mkdir(parents=True)
+    (tmp_path / "book/results/wide/re40-fno.safetensors").touch()
+    monkeypatch.setattr(pipeline, "checkout", lambda: tmp_path)
+    monkeypatch.setattr(notebook, "workspace", lambda _: Workspace("wide", tmp_path))
+    assert notebook.Results("simr-no-results").folder == (tmp_path / "wide/results").resolve()

@@ -82,6 +82,13 @@ def test_parameters_reach_the_flow_the_data_the_sensors_and_the_model():
     assert Workspace("laptop", changes={"reynolds": 40})["re40-simr-no"].splits == plain.splits
 
 
+def test_the_committed_full_size_bundles_are_up_to_date():
+    space = Workspace("wide")
+    space.results = CLONE / "book/results/wide"
+    names = [path.stem for path in space.results.iterdir()]
+    assert names and all(space.stored(space[name]) for name in names)
+
+
 def test_the_committed_bundles_are_up_to_date_until_a_setting_changes():
     space = Workspace("laptop")
     space.results = CLONE / "book/results/laptop"

@@ -49,12 +49,12 @@ class Results:
     def __init__(self, page: str, folder: str | Path | None = None, own: str = "results") -> None:
         self.page, self.space = page, workspace(own)
         space = self.space
+        needed = [name for part in pipeline.FIGURES.get(page, []) for name in space.names(part)]
         if space.changes and not folder:  # With a folder, `simr reproduce` has checked them.
-            space.check(
-                [name for part in pipeline.FIGURES.get(page, []) for name in space.names(part)]
-            )
+            space.check(needed)
         committed = pipeline.checkout() / "book/results" / space.profile
-        usual = committed if committed.is_dir() and not space.changes else space.results
+        stored = {path.stem for path in committed.glob("*.safetensors")}
+        usual = committed if stored and {*needed} <= stored and not space.changes else space.results
         self.folder = Path(folder or usual).resolve()
         require(
             not space.changes or self.folder == space.results.resolve(),

@@ -123,7 +123,7 @@ def reproduce(
     Under torchrun all processes train, and the first does the rest.
 
     Args:
-        profile: "smoke", "laptop" or "paper".
+        profile: "smoke", "laptop", "wide" or "paper".
         device: "cpu" or "cuda".
         only: A notebook, "figures", "papers", a part of the book, or one run or study.
         root: Everything goes into `<root>/<profile>`.

@@ -22,7 +22,7 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
     """Copy up-to-date bundles into the book, and the laptop profile's models into the package.
 
     Args:
-        profile: "laptop" or "paper".
+        profile: "laptop", "wide" or "paper".
         root: The folder that `reproduce` worked in.
 
     Returns:

@@ -113,6 +113,23 @@ def checkpoints(bundles: Bundles) -> pd.DataFrame:
     return by_rows({name: row(bundle) for name, bundle in bundles.items()})
 
 
+def sizes(full: Bundles, narrow: Bundles, published: Mapping[str, Sequence[float]]) -> pd.DataFrame:
+    """What each full-size network cost, and its test error beside the narrow one's."""
+    return by_rows(
+        {
+            name: {
+                "parameters": bundle.info["cost"]["parameters"],
+                "epochs": len(bundle.info["training"]["history"]),
+                "hours": bundle.training_minutes / 60,
+                "full size": bundle["rel_l2"].mean(),
+                "narrow": narrow[name]["rel_l2"].mean() if name in narrow else None,
+                "published": published.get(name, [None])[0],
+            }
+            for name, bundle in full.items()
+        }
+    )
+
+
 def errors(bundles: Bundles, published: Mapping[str, Sequence[float]]) -> pd.DataFrame:
     """The mean and the standard deviation of the relative L2 error, beside the published ones."""
     rows = {}

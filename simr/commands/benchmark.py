@@ -193,7 +193,7 @@ class Benchmark:
 
     def _scored(self, entry: Entry, layout: Layout | None = None) -> Arrays:
         truth = torch.cat([true for _, true in self._groups])
-        if callable(entry):
+        if isinstance(entry, nn.Module) or callable(entry):
             parts = [
                 self._read(self._answer(entry, task, task.observe(true).clone()), layout, true)
                 for task, true in self._groups

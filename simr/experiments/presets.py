@@ -16,7 +16,8 @@ from simr.training.loop import Recipe
 from simr.training.supervised import Scatter
 
 PROFILES = ("smoke", "laptop", "wide", "paper")
-#: The profiles in which the papers' networks have their published sizes.
+#: The profiles in which the papers' networks have their published sizes. The first has schedules
+#: that a CPU can finish.
 FULL_SIZE = ("wide", "paper")
 RE40 = Task(Domain((128, 128)), Sensors("vorticity", stride=16), Flow(40.0))
 RE34 = Task(Domain((150, 150)), Sensors("velocity", stride=15, offset=7), Flow(34.0))
@@ -147,7 +148,7 @@ def _simr_no(profile: str) -> list[Run]:
 
 
 def _picnn(profile: str) -> list[Run]:
-    full = profile == "paper"
+    full = profile in FULL_SIZE
     narrow = {name: {} if full else options for name, options in NARROW.items()}
     run, training = _on("re34", profile, "picnn"), splits(profile, "re34").training
     windows = Physics(training, "physics-informed", RESIDUAL_LIMIT, weight=SENSOR_WEIGHT)
@@ -158,6 +159,9 @@ def _picnn(profile: str) -> list[Run]:
         recipe = Recipe(20, 256, batch=8, rate=3e-4, halve_every=None, mixed=False)
         supervised = Recipe(epochs=150, halve_every=40)
         few = Recipe(epochs=20, batch=4, halve_every=None, mixed=False)
+    if profile == "wide":
+        recipe = replace(recipe, epochs=8, steps=640, batch=1)
+        supervised = replace(supervised, epochs=15, halve_every=4)
 
     def label_free(name: str, architecture: str, **options: Any) -> Run:
         options = narrow[architecture] | options
@@ -174,6 +178,7 @@ def _picnn(profile: str) -> list[Run]:
         label_free("picnn-uncut", "picnn"),
         label_free("picnn-unwrapped", "picnn", aligned=False),
         label_free("srcnn", "srcnn", limit=RESIDUAL_LIMIT),
+        *([label_free("srcnn-unwrapped", "srcnn", aligned=False)] if full else []),
         replace(
             picnn,
             name="re40-picnn",

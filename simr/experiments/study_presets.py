@@ -115,7 +115,7 @@ def _filtered(profile: str) -> list[Study]:
 
 def studies(profile: str) -> dict[str, Study]:
     """The assimilation studies. The sweeps start cold, on a few records a point."""
-    sweep = Study("", noise=0.1, records=4 if profile == "laptop" else 30)
+    sweep = Study("", noise=0.1, records=30 if profile == "paper" else 4)
     every = [
         Study("4dvar-clean", warm=True, forecast=60),
         Study("4dvar-noisy", noise=0.1, warm=True, forecast=60),
@@ -142,7 +142,7 @@ def studies(profile: str) -> dict[str, Study]:
         # Equal counts and seeds give the two the same records.
         Study("4dvar-pinn", records=3, pinn_steps=2500),
         Study("4dvar-pinn-rival", records=3),
-        Study("4dvar-trust", kinds=_kinds(3 if profile == "laptop" else 30)),
+        Study("4dvar-trust", kinds=_kinds(30 if profile == "paper" else 3)),
         *_filtered(profile),
     ]
     return {study.name: _small(study) if profile == "smoke" else study for study in every}
