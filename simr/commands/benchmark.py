@@ -99,9 +99,12 @@ class Benchmark:
     def _test(self) -> tuple[Snapshots, list[int]]:
         return Workspace("laptop", self.root, self.device).test_set(self._splits)
 
+    def _grouped(self, snapshots: Snapshots) -> list[tuple[Task, Tensor]]:
+        return records.groups(self.task, self._splits, self.task.fields(snapshots.modes))
+
     @cached_property
     def _groups(self) -> list[tuple[Task, Tensor]]:
-        return records.groups(self.task, self._splits, self._test[0].modes)
+        return self._grouped(self._test[0])
 
     def _plain(self, values: Tensor) -> np.ndarray:
         return values.squeeze((-3, -2)).contiguous().numpy()
@@ -110,9 +113,7 @@ class Benchmark:
         require(split in SPLITS, f"the split is training, validation or test, not {split!r}")
         space, data = Workspace(profile, self.root, self.device), presets.splits(profile, self.name)
         groups = (
-            self._groups
-            if split == "test"
-            else records.groups(self.task, self._splits, space.data(getattr(data, split)).modes)
+            self._groups if split == "test" else self._grouped(space.data(getattr(data, split)))
         )
         arrays = {
             "readings": self._plain(torch.cat([task.observe(truth) for task, truth in groups])),

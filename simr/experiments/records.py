@@ -31,16 +31,18 @@ def sensors(task: Task, count: int, record: int) -> Task:
     return task.at(2 * math.pi * shares)
 
 
-def groups(task: Task, splits: Splits, modes: Tensor, layout: int = 0) -> list[tuple[Task, Tensor]]:
+def groups(
+    task: Task, splits: Splits, fields: Tensor, layout: int = 0
+) -> list[tuple[Task, Tensor]]:
     """Fields in groups that share their sensors, each with its task.
 
     A record is a group, with the number of sensors `splits.scattered[layout]`. Without scattered
     sensors, all fields are one.
     """
     if not splits.scattered:
-        return [(task, task.fields(modes))]
-    parts = enumerate(modes.split(_length(splits)))
-    return [(sensors(task, splits.scattered[layout], n), task.fields(part)) for n, part in parts]
+        return [(task, fields)]
+    parts = enumerate(fields.split(_length(splits)))
+    return [(sensors(task, splits.scattered[layout], n), part) for n, part in parts]
 
 
 def _length(splits: Splits) -> int:
@@ -72,7 +74,7 @@ def measure(network: Model, splits: Splits, modes: Tensor, case: int) -> Arrays:
     truth, counts = task.fields(modes), splits.scattered
 
     def estimates(estimate: Callable[[Model, Tensor], Tensor], layout: int = 0) -> Tensor:
-        pairs = groups(task, splits, modes, layout)
+        pairs = groups(task, splits, truth, layout)
         return torch.cat([estimate(network.at(t.positions), t.observe(true)) for t, true in pairs])
 
     fields = [estimates(reconstruction.predict, layout) for layout in range(len(counts))]
