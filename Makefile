@@ -22,8 +22,7 @@ book: $(READY)
 
 # Two jobs at a time, with one thread each, the longest first.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 smoke unit notebooks lint
-	$(MAKE) --no-print-directory site
+	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 smoke unit notebooks site lint
 
 install: $(READY)
 
