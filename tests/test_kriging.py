@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import relative
+from helpers import mesh, relative
 
 from simr import metrics, models
 from simr.data import SimulatedFields, frozen_test_set
@@ -121,3 +121,15 @@ def test_kriging_keeps_its_precision_while_convolutions_are_in_bfloat16():
         field = placed(readings)
         assert placed.task.scatter(readings[:, :, 0], model.prior.centre).dtype == torch.float32
     assert relative(field, model.at(placed.task.positions)(readings)) < 1e-4
+
+
+def test_probenet_sees_the_motion_of_a_cellular_flow():
+    y, x = mesh(32)
+    # The stream function is cos 2x + cos y, with u = ∂ψ/∂y and v = −∂ψ/∂x.
+    u, v, gradient = -y.sin(), 2 * (2 * x).sin(), (-8 * (2 * x).sin(), -y.sin())
+    vorticity = 4 * (2 * x).cos() + y.cos()
+    expected = [2 * u, 2 * v, 1.4 * (4 * (2 * x).cos() - y.cos()), 0 * x]
+    expected += [(u * gradient[0] + v * gradient[1]) / 2, torch.hypot(*gradient) / 4]
+    model = models.build("probenet", RE40, width=8, rounds=1, size=32)
+    seen = model.kinematics(vorticity.float()[None, None])[0]
+    assert torch.allclose(seen, torch.stack(expected).float(), atol=0.011)

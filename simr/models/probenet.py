@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from simr import spectral
 from simr.models.base import Example
 from simr.models.kriging import Kriged
 from simr.models.sensornet import Block, reverse
 from simr.sensors import Task
 from simr.sensors.kriging import Kriging, gap_patterns
 from simr.sensors.priors import Prior
+from simr.spectral import Shape
 
 #: The rms error, relative to the field's, that the later kriging steps expect to remove.
 _REMAINING = 0.3
@@ -22,14 +24,60 @@ _FEATURES = 4
 _HINTS = 7
 
 
+class _Kinematics(nn.Module):
+    """What a periodic vorticity says of the motion, which a convolution cannot find locally.
+
+    Its channels are the velocity, the rate of strain, the advection of vorticity, and the size of
+    the vorticity's gradient. Each is about as large as the vorticity.
+    """
+
+    channels = 6
+    odd: Tensor
+    even: Tensor
+
+    def __init__(self, grid: Shape) -> None:
+        super().__init__()
+        ky, kx = (spectral.frequencies(size, torch.zeros(())) for size in grid)
+        ky, kx = torch.meshgrid(ky, kx[: grid[1] // 2 + 1], indexing="ij")
+        squares, typical = (kx**2 + ky**2).clamp(min=1), math.sqrt(min(grid) / 2)
+        odd = torch.stack([2 * ky / squares, -2 * kx / squares, kx / typical, ky / typical])
+        even = 1.4 * torch.stack([kx**2 - ky**2, 2 * kx * ky]) / squares
+        self.register_buffer("odd", odd, persistent=False)
+        self.register_buffer("even", even, persistent=False)
+
+    def forward(self, vorticity: Tensor) -> Tensor:
+        modes = torch.fft.rfft2(vorticity) * torch.cat([1j * self.odd, self.even + 0j])
+        velocity, gradient, strain = torch.fft.irfft2(modes, vorticity.shape[-2:]).split(2, 1)
+        advection = (velocity * gradient).sum(1, keepdim=True)
+        steepness = (gradient.square().sum(1, keepdim=True) + 1e-4).sqrt()
+        return torch.cat([velocity, strain, advection, steepness], 1)
+
+
+class _Overview(nn.Module):
+    """Scales and shifts each channel by what the means over the whole domain say."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, 2 * width)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> Tensor:
+        means = x.mean((2, 3))
+        means = means * torch.rsqrt(means.square().mean(1, keepdim=True) + 0.1)
+        gain, shift = (0.3 * self.linear(means))[..., None, None].chunk(2, 1)
+        return torch.addcmul(shift, x, 1 + gain)
+
+
 class _Round(nn.Module):
     """Blocks that update a hidden state on a grid of patches, and a correction from that state."""
 
-    def __init__(self, values: int, width: int, blocks: int, periodic: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, width: int, blocks: int, periodic: bool) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(_FEATURES * values + 3, width, 1)
+        self.stem = nn.Conv2d(inputs, width, 1)
         self.blocks = nn.Sequential(*(Block(width, periodic) for _ in range(blocks)))
-        self.head = nn.Conv2d(width, values, 1, bias=False)
+        self.blocks.insert(blocks // 2, _Overview(width))
+        self.head = nn.Conv2d(width, outputs, 1, bias=False)
         self.trust = nn.Parameter(torch.zeros(()))
         nn.init.zeros_(self.head.weight)
 
@@ -40,7 +88,8 @@ class ProbeNet(Kriged):
     Each round corrects the field, and then takes a kriging step back towards the readings. The
     network sees fields alone, never the sensors' list, so one model serves any layout. Untrained,
     it is kriging: with a stationary covariance on a periodic domain, and otherwise with the POD's.
-    In evaluation mode, a known flow's vorticity is averaged over eight symmetric views.
+    For a known flow's vorticity, each round also sees the motion that the estimate implies, and in
+    evaluation mode the result is averaged over eight symmetric views.
 
     Args:
         task: The grid, and the sensors that the model takes until it is moved with `at`.
@@ -73,8 +122,10 @@ class ProbeNet(Kriged):
             size = patch * math.ceil(min(columns, enough) / patch)
         super().__init__(task, periodic, rank, size)
         self.noise_range = (task.sensors.noise, task.sensors.noise)
-        self.patch, values = patch, task.channels * patch**2
-        self.rounds = nn.ModuleList(_Round(values, width, blocks, periodic) for _ in range(rounds))
+        self.kinematics = _Kinematics(self.grid) if task.flow and task.channels == 1 else None
+        features = _FEATURES * task.channels + (_Kinematics.channels if self.kinematics else 0)
+        self.patch, sizes = patch, (features * patch**2 + 3, task.channels * patch**2, width)
+        self.rounds = nn.ModuleList(_Round(*sizes, blocks, periodic) for _ in range(rounds))
         y = torch.arange(0, self.grid[0], patch) * 2 * math.pi / self.grid[0] + task.domain.start[0]
         phase = (task.flow.wavenumber if task.flow else 0) * y[:, None]
         self.register_buffer("forcing", torch.stack([phase.cos(), phase.sin()]), persistent=False)
@@ -119,8 +170,10 @@ class ProbeNet(Kriged):
             smooth = self.prior.synthesize(self.prior.analyse(field - self.prior.centre))
             smooth = smooth * torch.rsqrt(smooth.square().mean((1, 2, 3), keepdim=True) + 1e-6)
             signed = sign * torch.cat([field, smooth, step / _REMAINING], 1)
-            inputs = self._patches(moved(torch.cat([signed, seen.expand_as(field)], 1), order))
-            inputs = torch.cat([inputs, context], 1)
+            inputs = moved(torch.cat([signed, seen.expand_as(field)], 1), order)
+            if self.kinematics:
+                inputs = torch.cat([inputs, self.kinematics(inputs[:, :1])], 1)
+            inputs = torch.cat([self._patches(inputs), context], 1)
             hidden = layers.blocks(hidden + layers.stem(inputs))
             with torch.autocast(field.device.type, enabled=False):
                 change = F.pixel_shuffle(layers.head(hidden.to(field.dtype)), self.patch)
