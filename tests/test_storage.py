@@ -40,3 +40,9 @@ def test_files_of_earlier_versions_give_the_fields_that_they_gave_then(name, ver
     truth = network.task.fields(Snapshots.load(folder / "data.safetensors").modes)
     assert outputs.info["version"] == version and relative(truth, outputs["truth"]) < 1e-6
     assert relative(network(network.task.observe(truth)), outputs[name]) < 1e-5
+
+
+def test_a_bundle_takes_its_path_as_text(tmp_path):
+    path = str(tmp_path / "bundle.safetensors")
+    Bundle({"rel_l2": torch.tensor([0.5, 0.25])}, {}).save(path)
+    assert Bundle.load(path)["rel_l2"].tolist() == [0.5, 0.25]

@@ -35,14 +35,14 @@ class Bundle:
         return sum(record[key] for record in training.get("history", [])) / 60
 
     @classmethod
-    def load(cls, path: Path) -> "Bundle":
+    def load(cls, path: str | Path) -> "Bundle":
         """Read a bundle."""
-        return cls(*storage.load(path, "bundle"))
+        return cls(*storage.load(Path(path), "bundle"))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         """Write the bundle, with float64 arrays as float32."""
         arrays = {k: v.float() if v.dtype == torch.float64 else v for k, v in self.arrays.items()}
-        storage.save(path, "bundle", arrays, self.info)
+        storage.save(Path(path), "bundle", arrays, self.info)
 
 
 #: Each method's bundle, by its label.
