@@ -40,7 +40,7 @@ class _Kinematics(nn.Module):
         ky, kx = (spectral.frequencies(size, torch.zeros(())) for size in grid)
         ky, kx = torch.meshgrid(ky, kx[: grid[1] // 2 + 1], indexing="ij")
         squares, typical = (kx**2 + ky**2).clamp(min=1), math.sqrt(min(grid) / 2)
-        odd = torch.stack([2 * ky / squares, -2 * kx / squares, kx / typical, ky / typical])
+        odd = torch.cat([2 * spectral.biot_savart(ky, kx).imag, torch.stack([kx, ky]) / typical])
         even = 1.4 * torch.stack([kx**2 - ky**2, 2 * kx * ky]) / squares
         self.register_buffer("odd", odd, persistent=False)
         self.register_buffer("even", even, persistent=False)
