@@ -17,8 +17,8 @@ from torch.nn import functional as F
 _POINTS = (0.0, 1.0, -1.0, 0.5, -2.0)
 #: With fewer channels, the transforms cost as much as they save (measured on AVX2).
 _LEAST_CHANNELS = 48
-#: How many points are transformed at a time, which bounds the memory that this takes.
-_CHUNK = 2**14
+#: How many points a thread transforms at a time: so few that their tiles stay in its cache.
+_CHUNK = 2**11
 
 
 @cache
@@ -53,9 +53,11 @@ def _zeros(field: Tensor) -> Tensor:
 
 def _tiles(field: Tensor, pad: Callable[[Tensor], Tensor] | None = None) -> Iterator[Tensor]:
     """Tiles 4 apart, `(size, size, batch, row, column, channel)`: 6×6 if padded, or 4×4 views."""
-    for images in field.split(max(1, _CHUNK // field[0, 0].numel())):
+    points, (rows, columns) = _CHUNK * torch.get_num_threads(), field.shape[2:]
+    for images in field.split(max(1, points // (rows * columns))):
         padded, size = (pad(images), 6) if pad else (images, 4)
-        yield padded.unfold(2, size, 4).unfold(3, size, 4).permute(4, 5, 0, 2, 3, 1)
+        tiles = padded.unfold(2, size, 4).unfold(3, size, 4).permute(4, 5, 0, 2, 3, 1)
+        yield from tiles.split(max(1, points // (4 * columns)), 3)
 
 
 class _Winograd(torch.autograd.Function):
