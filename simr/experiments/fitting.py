@@ -67,6 +67,8 @@ def _phases(space: Workspace, run: Run) -> dict[str, Phase]:
     elif physics:
         training, validation = (_label_free(space, run, physics, d) for d in run.training_data)
         phases["history"] = Phase(training, validation, run.recipe)
+    if run.restart:
+        phases["restart_history"] = labelled(space, run, *run.restart)
     if run.sampler:
         phases["sampler_history"] = labelled(space, run, *run.sampler, Ensemble)
     return phases

@@ -239,6 +239,7 @@ def _sensornet(profile: str) -> list[Run]:
             options={"width": 96, "blocks": 8, "spread": 48},
             recipe=_muon(28, 500, 64, 6e-3),
             labels=long,
+            restart=(replace(long, data=data["re40-probes"]), _muon(22, 250, 128, 3.5e-3)),
             sampler=(replace(long, data=data["re40-sampler"]), _muon(4, 250, 16, 4e-3)),
             ships=True,
             extras=(*_NOISE, "ensemble/rel_l2"),
@@ -346,11 +347,12 @@ def _tiny(run: Run) -> Run:
 
     narrow = {"width": 8, "spread": 8, "projection": 4, "head": min(4, run.options.get("head", 4))}
     narrow["widths"] = (4,) * len(run.options.get("widths", ()))
+    later: dict[str, Any] = {key: (data, brief(recipe)) for key, (data, recipe) in run.later.items()}
     return replace(
         run,
         options={key: narrow.get(key, value) for key, value in run.options.items()},
         recipe=brief(run.recipe) if run.recipe else None,
-        sampler=(run.sampler[0], brief(run.sampler[1])) if run.sampler else None,
+        **later,
     )
 
 

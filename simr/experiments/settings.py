@@ -124,9 +124,9 @@ class Experiment:
 class Run(Experiment):
     """One model on one task. Its bundle has the usual scores, and the arrays in `extras`.
 
-    `sampler` is a second phase that trains an ensemble's spread. With both `labels` and
-    `windows`, the second's loss is added with the factor `blend`. A model that `ships` is
-    installed with the package.
+    `restart` goes on training with other labels and a new schedule, and `sampler` then trains an
+    ensemble's spread. With both `labels` and `windows`, the second's loss is added with the factor
+    `blend`. A model that `ships` is installed with the package.
     """
 
     architecture: str
@@ -135,14 +135,21 @@ class Run(Experiment):
     labels: Labels | None = None
     windows: Physics | None = None
     blend: float = 0.0
+    restart: tuple[Labels, Recipe] | None = None
     sampler: tuple[Labels, Recipe] | None = None
     ships: bool = field(default=False, compare=False)
     extras: tuple[str, ...] = field(default=("case_fields",), compare=False)
 
     @property
+    def later(self) -> dict[str, tuple[Labels, Recipe]]:
+        """The phases after the first, in order, by the name of their setting."""
+        phases = {"restart": self.restart, "sampler": self.sampler}
+        return {name: phase for name, phase in phases.items() if phase}
+
+    @property
     def training_data(self) -> list[DataSet]:
         """The data sets that training reads."""
-        sources = [self.labels, self.windows, self.sampler[0] if self.sampler else None]
+        sources = [self.labels, self.windows, *(labels for labels, _ in self.later.values())]
         data = [source.data for source in sources if source]
         return [*dict.fromkeys(data), self.splits.validation] if data else []
 

@@ -107,9 +107,8 @@ def changed(experiment: Kind, changes: Changes) -> tuple[Kind, set[str]]:
             if source:
                 data = data_set(source.data, changes, used)
                 new[key] = replace(_set(source, changes, used), data=data)
-        if run.sampler:
-            labels, recipe = run.sampler
-            new["sampler"] = replace(labels, data=data_set(labels.data, changes)), recipe
+        for key, (labels, recipe) in run.later.items():
+            new[key] = replace(labels, data=data_set(labels.data, changes)), recipe
         for option, old in (models.defaults_of(run.architecture) | run.options).items():
             for name in (name for name in _NAMES.get(option, [option]) if name in changes):
                 new["options"][option] = _typed(name, changes[name], old)
