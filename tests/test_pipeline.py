@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +10,7 @@ import simr
 from simr.book import pipeline
 from simr.errors import SimrError
 from simr.evaluation import Bundle
-from simr.experiments import presets, scoring, variants
+from simr.experiments import fitting, presets, scoring, variants
 from simr.experiments.settings import same
 from simr.experiments.workspace import Workspace
 from simr.training.loop import Recipe
@@ -96,6 +96,19 @@ def test_the_committed_bundles_are_up_to_date_until_a_setting_changes():
     assert [name for name, work in space.presets.items() if not space.stored(work)] == []
     for changes in ({"epochs": 11}, {"modes": 15}, {"noise": 0.1}, {"snapshots": 9}, {"drag": 0.1}):
         assert not space.stored(variants.changed(space.runs["re40-fno"], changes)[0])
+
+
+def test_a_restart_goes_on_from_the_trained_weights_and_its_time_counts(tmp_path):
+    space = Workspace("smoke", tmp_path)
+    run = space.runs["re40-sensornet"]
+    labels, recipe = run.restart
+    run = replace(run, restart=(labels, replace(recipe, rate=1e-12)))
+    training = fitting.fit(space, run).training
+    phases = [training[name] for name in ("history", "restart_history", "sampler_history")]
+    first, second = (min(epoch["validation"] for epoch in phase) for phase in phases[:2])
+    assert second == pytest.approx(first, rel=1e-5)
+    seconds = sum(epoch["cpu_seconds"] for phase in phases for epoch in phase)
+    assert Bundle({}, {"training": training}).training_minutes == pytest.approx(seconds / 60)
 
 
 def test_a_new_setting_with_a_default_makes_nothing_stale():

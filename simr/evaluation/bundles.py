@@ -29,10 +29,11 @@ class Bundle:
 
     @property
     def training_minutes(self) -> float:
-        """The time of the main training phase: summed over cores on a CPU, elapsed on a GPU."""
+        """The time of all phases of training: summed over cores on a CPU, elapsed on a GPU."""
         training = self.info["training"]
         key = "cpu_seconds" if training["provenance"]["device"] == "cpu" else "seconds"
-        return sum(record[key] for record in training.get("history", [])) / 60
+        phases = [epochs for name, epochs in training.items() if name.endswith("history")]
+        return sum(record[key] for epochs in phases for record in epochs) / 60
 
     @classmethod
     def load(cls, path: str | Path) -> "Bundle":

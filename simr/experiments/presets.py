@@ -347,7 +347,7 @@ def _tiny(run: Run) -> Run:
 
     narrow = {"width": 8, "spread": 8, "projection": 4, "head": min(4, run.options.get("head", 4))}
     narrow["widths"] = (4,) * len(run.options.get("widths", ()))
-    later: dict[str, Any] = {key: (data, brief(recipe)) for key, (data, recipe) in run.later.items()}
+    later: dict[str, Any] = {key: (data, brief(plan)) for key, (data, plan) in run.later.items()}
     return replace(
         run,
         options={key: narrow.get(key, value) for key, value in run.options.items()},
