@@ -26,7 +26,9 @@ def seeds(name):
 
 
 def training_fields(name):
-    return next(iter(bundle(name).info["training"]["data"].values()))["sampling"]["count"]
+    sets = bundle(name).info["training"]["data"]
+    learned = [data for key, data in sets.items() if not key.endswith(("validation", "sampler"))]
+    return sum(data["sampling"]["count"] for data in learned)
 
 
 def timings(name):
