@@ -75,7 +75,8 @@ class _Filter:
     """The estimate and its twin, `(2, ky, kx)`, at the frame that is next to be corrected."""
 
     def __init__(self, problem: Problem, read: Callable[[int], Tensor], tick: Tick) -> None:
-        self.problem, self.size = problem, verdicts.checked_size(early := read(_MOST_FRAMES))
+        early = read(_MOST_FRAMES)
+        self.problem, self.size = problem, verdicts.checked_size(problem, early)
         self.generator = Generator(early.device).manual_seed(0)
         self.states = _first_states(problem, early, read, self.size, self.generator, tick)
         self.equation = Equation(problem.flow, self.states)

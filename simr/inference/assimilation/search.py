@@ -84,7 +84,7 @@ class Search:
         self, problem: Problem, readings: Tensor, guess: Guess | None, start: Tensor | None = None
     ) -> None:
         self.problem, self.readings = problem, readings.flatten(1)
-        self.size = checked_size(readings)
+        self.size = checked_size(problem, readings)
         growth = max(problem.flow.reynolds / _REFERENCE, 0.5)
         radius, limit = (size * growth**power for size, power in (_RADIUS, _LIMIT))
         radius = max(radius, 2 * problem.flow.wavenumber)

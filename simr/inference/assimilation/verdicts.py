@@ -24,6 +24,8 @@ _MOST_COLOURED = 0.1
 _MOST_UNSTATED = 0.3
 #: Readings this large are ten times the vorticity at Re 1000, and too fast for the solver's steps.
 _LARGEST = 50.0
+#: A forcing of amplitude 1 keeps the flow far larger than this, even at Re 1.
+_SMALLEST = 1e-4
 #: The median size of a standard Gaussian.
 _MEDIAN = 0.6745
 
@@ -49,14 +51,14 @@ def beyond(total: float, explained: float) -> float:
     return math.sqrt(max(total**2 - explained**2, 0))
 
 
-def checked_size(readings: Tensor) -> float:
+def checked_size(problem: Problem, readings: Tensor) -> float:
     """The `clipped_rms` of readings, if they can be the flow's."""
     require(
         typical(readings) > 0,
         "most readings in a window are zero, or all are missing; write a missing reading as NaN",
     )
     require(
-        typical(readings) < _LARGEST,
+        _SMALLEST * abs(problem.flow.amplitude) < typical(readings) < _LARGEST,
         f"the readings are about {typical(readings):.2g}, where 1 is usual; give them in the "
         "equation's units",
     )
