@@ -166,7 +166,9 @@ def test_bad_records_are_refused(shape, options, cause):
         simr.assimilate(np.ones(shape), **{"reynolds": 40, "gap": 0.25} | options)
 
 
-@pytest.mark.parametrize(("factor", "cause"), [(0, "as NaN"), (1e30, "usual"), (1e-6, "usual")])
+@pytest.mark.parametrize(
+    ("factor", "cause"), [(0, "as NaN"), (1e30, "usual.*units"), (1e-6, "usual.*units")]
+)
 def test_readings_of_an_absurd_size_are_refused(factor, cause):
     with pytest.raises(SimrError, match=cause):
         simr.assimilate(factor * fine(3)[:, ::16, ::16], reynolds=40, gap=0.25)
