@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from simr.book import notebook, pipeline, references
+from simr.book import notebook, pipeline, references, tables
 from simr.book.tables import Table
 from simr.errors import SimrError
 from simr.experiments.workspace import Workspace
@@ -92,3 +93,10 @@ def test_a_profile_that_is_stored_in_part_is_drawn_from_the_readers_own_run(monk
     monkeypatch.setattr(pipeline, "checkout", lambda: tmp_path)
     monkeypatch.setattr(notebook, "workspace", lambda _: Workspace("wide", tmp_path))
     assert notebook.Results("simr-no-results").folder == (tmp_path / "wide/results").resolve()
+
+
+def test_convergence_follows_the_best_epoch_of_each_quarter():
+    errors = [20, 10, 5, 6, 4, 4.5, 7, 8]
+    history = [{"validation": error**2, "train": 16} for error in errors]
+    table = tables.convergence({"net": SimpleNamespace(info={"training": {"history": history}})})
+    np.testing.assert_allclose(table.loc["net"].astype(float), [50, 20, 0, 4])

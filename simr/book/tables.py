@@ -130,6 +130,22 @@ def sizes(full: Bundles, narrow: Bundles, published: Mapping[str, Sequence[float
     )
 
 
+def convergence(bundles: Bundles) -> pd.DataFrame:
+    """By how much each quarter of a run lowered its least rms validation error, in percent."""
+
+    def row(bundle: Bundle) -> dict[str, object]:
+        history = bundle.info["training"]["history"]
+        least = np.minimum.accumulate([record["validation"] for record in history]) ** 0.5
+        ends = least[np.ceil(np.arange(1, 5) / 4 * len(least)).astype(int) - 1]
+        titles = (f"gain in {part} quarter, %" for part in ("second", "third", "last"))
+        return {
+            **dict(zip(titles, 100 * (1 - ends[1:] / ends[:-1]), strict=True)),
+            "validation over training loss": history[-1]["validation"] / history[-1]["train"],
+        }
+
+    return by_rows({name: row(bundle) for name, bundle in bundles.items()})
+
+
 def errors(bundles: Bundles, published: Mapping[str, Sequence[float]]) -> pd.DataFrame:
     """The mean and the standard deviation of the relative L2 error, beside the published ones."""
     rows = {}
