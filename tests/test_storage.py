@@ -42,7 +42,11 @@ def test_files_of_earlier_versions_give_the_fields_that_they_gave_then(name, ver
     assert relative(network(network.task.observe(truth)), outputs[name]) < 1e-5
 
 
-def test_a_bundle_takes_its_path_as_text(tmp_path):
+def test_each_documented_loader_takes_its_path_as_text(tmp_path):
+    folder = Path(__file__).parent / "data/version-2"
+    assert TrainedModel.load(f"{folder}/fno").network.architecture == "fno"
+    data = folder / "data.safetensors"
+    assert torch.equal(Snapshots.load(str(data)).modes, Snapshots.load(data).modes)
     path = str(tmp_path / "bundle.safetensors")
     Bundle({"rel_l2": torch.tensor([0.5, 0.25])}, {}).save(path)
     assert Bundle.load(path)["rel_l2"].tolist() == [0.5, 0.25]

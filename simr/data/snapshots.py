@@ -40,9 +40,9 @@ class Snapshots:
         return cls(modes, flow, sampling)
 
     @classmethod
-    def load(cls, path: Path) -> "Snapshots":
+    def load(cls, path: str | Path) -> "Snapshots":
         """Read what `save` wrote."""
-        arrays, info = storage.load(path, "data set")
+        arrays, info = storage.load(Path(path), "data set")
         return cls(
             torch.view_as_complex(arrays["modes"]),
             Flow(**info["flow"]),
