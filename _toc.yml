@@ -8,12 +8,14 @@ parts:
       - file: notebooks/simr-no-results
       - file: notebooks/simr-no-cases
       - file: notebooks/picnn-results
+      - file: notebooks/picnn-repairs
       - file: notebooks/comparison-results
       - file: book/assumptions
   - caption: The claims on trial
     chapters:
       - file: book/claims
         sections:
+          - file: notebooks/trial-size
           - file: notebooks/trial-ranking
           - file: notebooks/trial-design
           - file: notebooks/trial-spectra

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simr.book import notebook, pipeline, references, tables
+from simr.book import notebook, parameters, pipeline, references, tables
 from simr.book.tables import Table
 from simr.errors import SimrError
 from simr.experiments.workspace import Workspace
@@ -55,7 +55,9 @@ def test_any_change_to_what_is_shown_differs_from_its_references(changed, monkey
 
 
 def results(monkeypatch, page, folder=None, **changes):
-    monkeypatch.setattr(notebook, "workspace", lambda _: Workspace("laptop", changes=changes))
+    monkeypatch.setattr(
+        notebook, "workspace", lambda _, usual: Workspace("laptop", changes=changes)
+    )
     return notebook.Results(page, folder)
 
 
@@ -91,8 +93,29 @@ def test_a_profile_that_is_stored_in_part_is_drawn_from_the_readers_own_run(monk
     (tmp_path / "book/results/wide").mkdir(parents=True)
     (tmp_path / "book/results/wide/re40-fno.safetensors").touch()
     monkeypatch.setattr(pipeline, "checkout", lambda: tmp_path)
-    monkeypatch.setattr(notebook, "workspace", lambda _: Workspace("wide", tmp_path))
+    monkeypatch.setattr(notebook, "workspace", lambda _, usual: Workspace("wide", tmp_path))
     assert notebook.Results("simr-no-results").folder == (tmp_path / "wide/results").resolve()
+
+
+@pytest.mark.parametrize(
+    ("cell", "profile", "in_book"),
+    [
+        ("profile = None", "wide", True),
+        ("profile = 'laptop'", "laptop", False),
+        ("profile = None\nwidth = 8", "laptop", False),
+        ("profile = 'wide'\nwidth = 8", "wide", False),
+    ],
+)
+def test_a_papers_page_is_at_full_size_until_the_reader_asks_for_more(
+    cell, profile, in_book, monkeypatch
+):
+    shell = SimpleNamespace(user_ns={"In": [cell, ""]})
+    exec(cell, shell.user_ns)
+    monkeypatch.setattr(parameters, "get_ipython", lambda: shell)
+    monkeypatch.delenv("SIMR_PROFILE", raising=False)
+    run = notebook.Results("picnn-results")
+    assert (run.space.profile, run.in_book) == (profile, in_book)
+    assert run.source.startswith("published sizes") == in_book
 
 
 def test_convergence_follows_the_best_epoch_of_each_quarter():

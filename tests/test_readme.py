@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
-
 from simr.book import tables
 from simr.evaluation import Bundle
 from simr.experiments import published
@@ -13,16 +11,12 @@ CLONE = Path(__file__).parent.parent
 README = (CLONE / "README.md").read_text(encoding="utf-8")
 
 
-def bundle(name):
-    return Bundle.load(CLONE / f"book/results/laptop/{name}.safetensors")
+def bundle(name, profile="laptop"):
+    return Bundle.load(CLONE / f"book/results/{profile}/{name}.safetensors")
 
 
-def error(name):
-    return bundle(name)["fresh_rel_l2"].mean()
-
-
-def seeds(name):
-    return [bundle(name + suffix) for suffix in ("", "+seed=1", "+seed=2")]
+def error(name, profile="laptop"):
+    return bundle(name, profile)["fresh_rel_l2"].mean()
 
 
 def training_fields(name):
@@ -40,12 +34,13 @@ def test_the_table_of_results():
     scattered = bundle("re40-probenet")["layouts/rel_l2"][1]
     for text in (
         f"on {len(bundle('re40-sensornet')['fresh_rel_l2']):,} fresh fields or {len(records)} ",
-        f"| {published.SIMR_NO_ERRORS['SIMR-NO'][0]} | {error('re40-simr-no'):.3f} | SensorNet: "
+        f"| {published.SIMR_NO_ERRORS['SIMR-NO'][0]} | {error('re40-simr-no', 'wide'):.3f} | "
+        "SensorNet: "
         f"{error('re40-sensornet-800'):.3f} on the paper's {training_fields('re40-sensornet-800')} "
         f"fields, {error('re40-sensornet'):.3f} on {training_fields('re40-sensornet'):,} |",
         f"| {published.PICNN_ERRORS['PI-CNN, as published'][0]} | "
-        f"{error('re34-picnn-unwrapped'):.3f} as published, {error('re34-picnn'):.3f} with our two "
-        f"repairs | SensorNet: {error('re34-sensornet'):.4f} |",
+        f"{error('re34-picnn-unwrapped', 'wide'):.3f} as published, {error('re34-picnn'):.3f} "
+        f"narrow with our two repairs | SensorNet: {error('re34-sensornet'):.4f} |",
         f"64 random sensors | | | ProbeNet: {scattered.mean():.3f} |",
         f"{records.shape[1]} frames, the last seven | | | 4D-Var: {records[:, -7:].mean():.4f} |",
     ):
@@ -64,12 +59,19 @@ def test_the_benchmark_at_re_1000():
 
 
 def test_the_verdicts():
-    own, fno = (
-        np.mean([b["fresh_rel_l2"] for b in seeds(n)]) for n in ("re40-simr-no", "re40-fno")
+    own, fno = (bundle(name, "wide") for name in ("re40-simr-no", "re40-fno"))
+    lead = 1 - own["rel_l2"].mean() / fno["rel_l2"].mean()
+    assert f"leads FNO by {lead:.1%}, not {published.SIMR_NO_GAINS['FNO']:.1%}" in README
+    shell = tables.reach({"own": [own]}, bundle("re40-truth")).iloc[0, 0]
+    assert f"follows the spectrum to k = {shell}," in README
+
+
+def test_the_lengths_of_training():
+    own, picnn = (
+        bundle(n, "wide").info["training"] for n in ("re40-simr-no", "re34-picnn-unwrapped")
     )
-    assert f"leads FNO by {1 - own / fno:.1%}, not {published.SIMR_NO_GAINS['FNO']:.1%}" in README
-    shells = tables.reach({"own": seeds("re40-simr-no")}, bundle("re40-truth")).iloc[0, 0]
-    assert f"follows the spectrum to k = {min(map(int, shells.split(',')))}," in README
+    steps = len(picnn["history"]) * picnn["settings"]["recipe"]["steps"]
+    assert f"{len(own['history'])} epochs of 300 for SIMR-NO, and {steps:,} steps" in README
 
 
 def test_the_speed():

@@ -116,7 +116,8 @@ def differences(table: pd.DataFrame, against: str, source: str) -> Figure:
 
 def gates(seeds: np.ndarray, bundle: Bundle, source: str) -> Figure:
     """SIMR-NO's gates `(seed, block, radius)`, a panel for each seed."""
-    figure, axes = style.plate(1, len(seeds), (10, 3.5), source, sharey=True)
+    size = (4 + 2 * len(seeds), 3.5)
+    figure, (axes,) = style.plate(1, len(seeds), size, source, sharey=True, squeeze=False)
     counts = bundle.info["options"]["fourier_blocks"]
     blocks = [
         (stage, block) for stage, count in enumerate(counts, 1) for block in range(1, count + 1)

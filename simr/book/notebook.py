@@ -14,6 +14,7 @@ from simr.book.tables import Table
 from simr.errors import require
 from simr.evaluation import Bundle
 from simr.experiments import results
+from simr.experiments.presets import FULL_SIZE
 from simr.experiments.settings import Experiment
 from simr.experiments.trials import SEEDS
 from simr.plots import style
@@ -47,7 +48,9 @@ class Results:
     """
 
     def __init__(self, page: str, folder: str | Path | None = None, own: str = "results") -> None:
-        self.page, self.space = page, workspace(own)
+        #: The profile that the book draws this page from.
+        self.home = "wide" if page in pipeline.AT_FULL_SIZE else "laptop"
+        self.page, self.space = page, workspace(own, usual="laptop" if folder else self.home)
         space = self.space
         needed = [name for part in pipeline.FIGURES.get(page, []) for name in space.names(part)]
         if space.changes and not folder:  # With a folder, `simr reproduce` has checked them.
@@ -61,9 +64,10 @@ class Results:
             "results has no effect beside parameters that change the settings; leave it out",
         )
         #: Whether these are the results that the book's readings were written for.
-        self.in_book = self.folder == committed.resolve()
+        self.in_book = self.folder == committed.resolve() and space.profile in (self.home, "paper")
         changes = "".join(f", {name} = {value}" for name, value in space.changes.items())
-        self.source = f"{space.profile} profile{changes}"
+        size = "published sizes, " * (space.profile in FULL_SIZE and not changes)
+        self.source = f"{size}{space.profile} profile{changes}"
         references.watch()
 
     def __contains__(self, name: str) -> bool:
@@ -130,5 +134,5 @@ class Results:
 
     def check(self) -> None:
         """Under nbval, compare what this notebook has shown of the book with its references."""
-        if self.in_book and self.space.profile == references.PROFILE:
+        if self.in_book and self.space.profile == self.home:
             references.settle(pipeline.checkout() / f"notebooks/references/{self.page}.json")

@@ -28,19 +28,20 @@ def _given() -> dict[str, Any]:
     return {name: shell.user_ns[name] for name in names} if shell else {}
 
 
-def workspace(*own: str) -> Workspace:
+def workspace(*own: str, usual: str = "laptop") -> Workspace:
     """The workspace that the running notebook's parameters describe.
 
     Every parameter but `profile`, `root`, `device` and the notebook's `own` is a change to the
     presets, as are the items of `changes`. papermill only warns of an unknown one; this stops.
+    If no profile is named, it is `usual`, or `laptop` where changes call for new training.
     """
     given = {
         name: value for name, value in _given().items() if value is not None and name not in own
     }
-    profile = given.pop("profile", os.environ.get("SIMR_PROFILE", "laptop"))
+    profile = given.pop("profile", os.environ.get("SIMR_PROFILE"))
     root, device = given.pop("root", "runs"), given.pop("device", "cpu")
     changes = given.pop("changes", {}) | given
     for name, value in changes.items():
         with suppress(TypeError, ValueError):  # papermill passes [16, 32] and false as text.
             changes[name] = json.loads(value)
-    return Workspace(profile, root, device, changes)
+    return Workspace(profile or ("laptop" if changes else usual), root, device, changes)

@@ -24,21 +24,24 @@ FIGURES = {
     "simr-no-results": ["simr-no"],
     "simr-no-cases": ["simr-no"],
     "picnn-results": ["picnn"],
-    "comparison-results": ["comparison", "simr-no", "picnn"],
+    "picnn-repairs": ["repairs", "picnn"],
+    "comparison-results": ["comparison", "simr-no", "picnn", "repairs"],
     "trial-ranking": ["claims", "simr-no"],
     "trial-design": ["claims", "simr-no"],
     "trial-spectra": ["claims", "simr-no"],
     "trial-protocol": ["claims", "simr-no"],
-    "trial-picnn": ["claims", "picnn"],
+    "trial-picnn": ["claims", "picnn", "repairs"],
     "sensornet-vorticity": ["sensornet", "simr-no"],
     "sensornet-ensembles": ["sensornet", "simr-no"],
-    "sensornet-velocity": ["sensornet", "simr-no", "picnn"],
+    "sensornet-velocity": ["sensornet", "simr-no", "picnn", "repairs"],
     "real-sensors": ["sensors"],
     "assimilation-results": ["assimilation"],
     "re1000": ["re1000"],
 }
 #: The parts that repeat the papers' own figures. They run first, so that a reader may stop there.
 PAPERS = ("simr-no", "picnn")
+#: The pages that the book draws from the `wide` profile. It draws the others from `laptop`.
+AT_FULL_SIZE = ("picnn-results", "trial-size")
 
 
 def checkout() -> Path:

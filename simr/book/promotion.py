@@ -11,11 +11,14 @@ from simr.book.pipeline import checkout
 from simr.data import frozen_test_set
 from simr.errors import require
 from simr.evaluation import Bundle
-from simr.experiments.presets import SHIPPED_BUNDLE, TASKS
+from simr.experiments.presets import FULL_SIZE, SHIPPED_BUNDLE
 from simr.experiments.workspace import Workspace
 from simr.inference import reconstruction, trained
 from simr.plots import style
 from simr.runtime import storage
+
+#: Each paper's own network, which the first page's picture shows.
+PICTURED = ("re40-simr-no", "re34-picnn-unwrapped")
 
 
 def promote(profile: str, root: str | Path = "runs") -> list[str]:
@@ -47,26 +50,29 @@ def promote(profile: str, root: str | Path = "runs") -> list[str]:
         for target, file in copies.items():
             with storage.atomic(target) as scratch:
                 shutil.copyfile(file, scratch)
-    if profile == "laptop":
-        draw_overview(clone)
+    if profile in FULL_SIZE and all(space.has_model(space.runs[name]) for name in PICTURED):
+        draw_overview(space, clone / "book/static/overview.png")
     return done
 
 
-def draw_overview(clone: Path) -> None:
+def draw_overview(space: Workspace, path: Path) -> None:
     """The picture on the first page and in the README, of fields that flatter neither network."""
-    rows, results = [], clone / "book/results/laptop"
-    for flow, paper in {"re40": "simr-no", "re34": "picnn"}.items():
-        task, names = TASKS[flow], [f"{flow}-{paper}", f"{flow}-sensornet"]
-        errors = np.stack([Bundle.load(results / f"{n}.safetensors")["rel_l2"] for n in names])
+    rows = []
+    for name in PICTURED:
+        run, flow = space.runs[name], name.split("-")[0]
+        task, own = run.task, f"{flow}-sensornet"
+        folders = {name: space.model_folder(run), own: trained.locate(own)}
+        bundles = (space.bundle_file(name), folders[own] / SHIPPED_BUNDLE)
+        errors = np.stack([Bundle.load(bundle)["rel_l2"] for bundle in bundles])
         typical = np.abs(np.log(errors.T / np.median(errors, 1))).max(1).argmin()
         truth = task.fields(frozen_test_set(flow).modes[[int(typical)]])
         networks = {f"{flow}-aligned-bicubic": models.build("aligned-bicubic", task)}
-        for name in names:
-            networks[name] = trained.TrainedModel.load(clone / "simr/assets/models" / name).network
+        networks |= {key: trained.TrainedModel.load(at).network for key, at in folders.items()}
         readings = task.observe(truth)
         estimates = {
-            style.label(name): reconstruction.predict(network, readings)[0].numpy()
-            for name, network in networks.items()
+            style.label(key): reconstruction.predict(network, readings)[0].numpy()
+            for key, network in networks.items()
         }
         rows.append((readings[0].numpy(), estimates, truth[0].numpy()))
-    style.save(diagrams.overview(rows, "laptop profile"), clone / "book/static/overview.png")
+    source = f"the papers' networks at their published sizes, {space.profile} profile"
+    style.save(diagrams.overview(rows, source), path)

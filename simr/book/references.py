@@ -17,8 +17,6 @@ from matplotlib.figure import Figure
 
 from simr.book.tables import Table
 
-#: The profile whose results the references describe.
-PROFILE = "laptop"
 #: Pages draw stored results, so only rounding may differ. References keep seven digits.
 _TOLERANCE = 1e-5
 

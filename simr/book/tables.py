@@ -130,6 +130,18 @@ def sizes(full: Bundles, narrow: Bundles, published: Mapping[str, Sequence[float
     )
 
 
+def side_by_side(narrow: Bundles, full: Bundles) -> Bundles:
+    """Each narrow network, followed by the full-size one."""
+    sizes = {"narrow": narrow, "full size": full}
+    return {f"{name}, {size}": sizes[size][name] for name in full for size in sizes}
+
+
+def scores(bundles: Bundles) -> pd.DataFrame:
+    """The paper's four scores, and how much the first varies between the test fields."""
+    means = {n: {title: b[key].mean() for key, title in SCORES.items()} for n, b in bundles.items()}
+    return by_rows(means).assign(deviation=[b["rel_l2"].std() for b in bundles.values()])
+
+
 def convergence(bundles: Bundles) -> pd.DataFrame:
     """By how much each quarter of a run lowered its least rms validation error, in percent."""
 

@@ -163,22 +163,23 @@ def _picnn(profile: str) -> list[Run]:
         recipe = replace(recipe, epochs=8, steps=640, batch=1)
         supervised = replace(supervised, epochs=15, halve_every=4)
 
-    def label_free(name: str, architecture: str, **options: Any) -> Run:
-        options = narrow[architecture] | options
+    def label_free(part: str, name: str, architecture: str, **options: Any) -> Run:
+        options, run = narrow[architecture] | options, _on("re34", profile, part)
         return run(name, architecture, options=options, recipe=recipe, windows=windows)
 
-    picnn, re40 = label_free("picnn", "picnn", limit=RESIDUAL_LIMIT), splits(profile, "re40")
+    picnn = label_free("repairs", "picnn", "picnn", limit=RESIDUAL_LIMIT)
+    re40 = splits(profile, "re40")
     simr_no = _on("re34", profile, "comparison")(
         "simr-no", "simr-no", options=narrow["simr-no"], recipe=supervised, labels=Labels(training)
     )
     few_labels = replace(simr_no, name="re34-simr-no-few", recipe=few, labels=Labels(training, 8))
     return [
         *(run(name, name, extras=_NOISE) for name in INTERPOLATORS),
+        label_free("picnn", "picnn-unwrapped", "picnn", aligned=False),
+        label_free("picnn", "srcnn-unwrapped", "srcnn", aligned=False),
+        label_free("repairs", "picnn-uncut", "picnn"),
         replace(picnn, ships=not full, extras=_NOISE),
-        label_free("picnn-uncut", "picnn"),
-        label_free("picnn-unwrapped", "picnn", aligned=False),
-        label_free("srcnn", "srcnn", limit=RESIDUAL_LIMIT),
-        *([label_free("srcnn-unwrapped", "srcnn", aligned=False)] if full else []),
+        label_free("repairs", "srcnn", "srcnn", limit=RESIDUAL_LIMIT),
         replace(
             picnn,
             name="re40-picnn",
