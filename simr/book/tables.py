@@ -11,6 +11,7 @@ from simr.evaluation import Bundle, Bundles
 from simr.evaluation.intervals import paired_interval, seed_tolerance
 from simr.evaluation.tables import SCORES, by_rows
 from simr.evaluation.tables import costs as costs
+from simr.evaluation.tables import scores as scores
 
 
 def _published(title: object) -> bool:
@@ -134,12 +135,6 @@ def side_by_side(narrow: Bundles, full: Bundles) -> Bundles:
     """Each narrow network, followed by the full-size one."""
     sizes = {"narrow": narrow, "full size": full}
     return {f"{name}, {size}": sizes[size][name] for name in full for size in sizes}
-
-
-def scores(bundles: Bundles) -> pd.DataFrame:
-    """The paper's four scores, and how much the first varies between the test fields."""
-    means = {n: {title: b[key].mean() for key, title in SCORES.items()} for n, b in bundles.items()}
-    return by_rows(means).assign(deviation=[b["rel_l2"].std() for b in bundles.values()])
 
 
 def convergence(bundles: Bundles) -> pd.DataFrame:
