@@ -5,6 +5,8 @@ BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.simr-installed
 NBVAL := "$(BIN)/pytest" -q --nbval-lax --nbval-current-env notebooks
 export PATH := $(BIN):$(PATH)
+# Each page is drawn from its own profile. Only `paper` can stand in for all of them.
+export SIMR_PROFILE := $(filter paper,$(SIMR_PROFILE))
 
 # An environment that exists keeps the Python that made it.
 CHOSEN := $(if $(wildcard $(VENV)/bin/python),"$(BIN)/python",$(PYTHON))
