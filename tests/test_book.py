@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simr.book import notebook, parameters, pipeline, references, tables
+from simr.book import notebook, parameters, pipeline, promotion, references, tables
 from simr.book.tables import Table
 from simr.errors import SimrError
+from simr.evaluation import Bundle
 from simr.experiments.workspace import Workspace
+from simr.inference.trained import locate
 from simr.plots import style
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
@@ -123,3 +125,18 @@ def test_convergence_follows_the_best_epoch_of_each_quarter():
     history = [{"validation": error**2, "train": 16} for error in errors]
     table = tables.convergence({"net": SimpleNamespace(info={"training": {"history": history}})})
     np.testing.assert_allclose(table.loc["net"].astype(float), [50, 20, 0, 4])
+
+
+def test_the_first_pages_picture_shows_fields_that_are_typical_for_both_networks(monkeypatch):
+    space, drawn, names = Workspace("laptop"), [], ("re40-simr-no", "re34-picnn")
+    monkeypatch.setattr(promotion, "PICTURED", names)
+    monkeypatch.setattr(space, "model_folder", lambda run: locate(run.name))
+    monkeypatch.setattr(space, "results", NOTEBOOKS.parent / "book/results/laptop")
+    monkeypatch.setattr(style, "save", lambda figure, _: drawn.extend(figure.axes))
+    promotion.draw_overview(space, Path("overview.png"))
+    for row, name in enumerate(names):
+        for column, model in enumerate([name, f"{name[:4]}-sensornet"], 2):
+            errors = Bundle.load(space.bundle_file(model))["rel_l2"]
+            shown = float(drawn[5 * row + column].get_xlabel().strip("error %")) / 100
+            low, high = np.quantile(errors, [0.4, 0.6]).round(3)
+            assert low <= round(shown, 3) <= high, model
