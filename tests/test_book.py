@@ -137,6 +137,6 @@ def test_the_first_pages_picture_shows_fields_that_are_typical_for_both_networks
     for row, name in enumerate(names):
         for column, model in enumerate([name, f"{name[:4]}-sensornet"], 2):
             errors = Bundle.load(space.bundle_file(model))["rel_l2"]
-            shown = float(drawn[5 * row + column].get_xlabel().strip("error %")) / 100
+            shown = float(drawn[5 * row + column].get_xlabel().split()[1].rstrip("%")) / 100
             low, high = np.quantile(errors, [0.4, 0.6]).round(3)
             assert low <= round(shown, 3) <= high, model
