@@ -57,9 +57,8 @@ def test_any_change_to_what_is_shown_differs_from_its_references(changed, monkey
 
 
 def results(monkeypatch, page, folder=None, **changes):
-    monkeypatch.setattr(
-        notebook, "workspace", lambda _, usual: Workspace("laptop", changes=changes)
-    )
+    monkeypatch.delenv("SIMR_PROFILE", raising=False)
+    monkeypatch.setattr(parameters, "_given", lambda: dict(changes))
     return notebook.Results(page, folder)
 
 

@@ -41,7 +41,7 @@ FIGURES = {
 #: The parts that repeat the papers' own figures. They run first, so that a reader may stop there.
 PAPERS = ("simr-no", "picnn")
 #: The pages that the book draws from the `wide` profile. It draws the others from `laptop`.
-AT_FULL_SIZE = ("picnn-results", "trial-size")
+AT_FULL_SIZE = ("simr-no-method", "simr-no-results", "simr-no-cases", "picnn-results", "trial-size")
 
 
 def checkout() -> Path:

@@ -26,9 +26,10 @@ RE1000 = Task(Domain((256, 256)), Sensors("vorticity", stride=8), Flow(1000.0, d
 TASKS = {"re40": RE40, "re34": RE34, "re1000": RE1000}
 
 #: The test fields that bundles keep. For Re 40 they are the best, the median and the worst by the
-#: mean error of the four shipped networks, which the book asserts. Fixing them lets a model be
-#: evaluated without the others' weights.
+#: mean error of the paper's four networks, narrow or at full size, which the book asserts. Fixing
+#: them lets a model be evaluated without the others' weights.
 CASES = {"re40": (173, 4, 98), "re34": (0,)}
+FULL_SIZE_CASES = CASES | {"re40": (173, 5, 98)}
 #: What a shipped model's bundle is called beside its weights, where `Benchmark` reads it.
 SHIPPED_BUNDLE = "bundle.safetensors"
 NOISE_LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
@@ -105,7 +106,7 @@ def data_sets(profile: str) -> dict[str, DataSet]:
 
 def splits(profile: str, flow: str) -> Splits:
     """The data of a flow, such as "re40". The smoke profile tests on a few fields."""
-    data, cases = data_sets(profile), CASES.get(flow)
+    data, cases = data_sets(profile), (FULL_SIZE_CASES if profile in FULL_SIZE else CASES).get(flow)
     sets = (data[f"{flow}-{role}"] for role in ("training", "validation", "fresh"))
     full = Splits(next(sets), next(sets), next(sets), flow if flow in CASES else None, cases)
     if full.fresh.sampling.start:
