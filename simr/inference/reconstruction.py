@@ -12,7 +12,7 @@ from simr.spectral import Shape
 
 def _batches(network: Model, readings: Tensor) -> tuple[Tensor, ...]:
     """Batches whose activations fit a CPU's cache, or fill a GPU."""
-    points = 2**24 if network.scale.is_cuda else 2**17
+    points = 2**20 if network.scale.is_cuda else 2**17
     return readings.to(network.scale).split(max(1, points // math.prod(network.grid)))
 
 
