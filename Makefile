@@ -1,5 +1,6 @@
 # In an environment that has everything already, such as conda's: make book VENV=$CONDA_PREFIX
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.simr-installed
@@ -10,9 +11,9 @@ export SIMR_PROFILE := $(filter paper,$(SIMR_PROFILE))
 
 # An environment that exists keeps the Python that made it.
 CHOSEN := $(if $(wildcard $(VENV)/bin/python),"$(BIN)/python",$(PYTHON))
-SUPPORTED := import sys; v = sys.version_info[:2]; sys.exit(not (3, 11) <= v <= (3, 13) and \
-	"error: simr needs Python 3.11, 3.12 or 3.13, and %s is %d.%d; remove any $(VENV), and run \
-	make PYTHON=python3.12" % ((sys.executable,) + v))
+SUPPORTED := import sys; sys.exit(sys.version_info < tuple(map(int, "$(VERSION)".split("."))))
+UNSUPPORTED := error: simr needs Python $(VERSION); remove any older $(VENV), and install \
+	python$(VERSION) or give make PYTHON=/path/to/it
 
 .PHONY: book test install lint unit smoke notebooks site references
 
@@ -28,8 +29,8 @@ test: $(READY)
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	@$(CHOSEN) -c '$(SUPPORTED)'
+$(READY): pyproject.toml constraints.txt .python-version
+	@$(CHOSEN) -c '$(SUPPORTED)' || { echo '$(UNSUPPORTED)' >&2; exit 1; }
 ifeq ($(VENV),$(CONDA_PREFIX))
 	"$(BIN)/python" -m pip install --quiet --editable '.[book,test]'
 else

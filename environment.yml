@@ -2,7 +2,7 @@ name: simr
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pytorch>=2.11  # conda takes the CUDA build where it finds an NVIDIA driver.
   - numpy
   - pandas

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from simr import spectral
 from simr.errors import require
-from simr.spectral import Array
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Flow:
         require(math.isfinite(self.amplitude), f"amplitude must be finite, not {self.amplitude}")
         require(0 <= self.drag < math.inf, f"drag must be zero or more, not {self.drag}")
 
-    def budget(self, vorticity: Array) -> Array:
+    def budget[Array: (Tensor, np.ndarray)](self, vorticity: Array) -> Array:
         """The kinetic energy E, its dissipation D and its injection I, so that dE/dt = I − D.
 
         With ⟨·⟩ for the mean over the square, E = ⟨u² + v²⟩ / 2, D = ⟨ω²⟩ / Re + 2 α E and

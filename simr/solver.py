@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -13,7 +14,6 @@ from simr import spectral
 from simr.errors import require
 from simr.flow import Equation, Flow
 from simr.runtime import devices
-from simr.spectral import Array
 
 #: RK4 is stable while the Courant number, step × limit × speed, stays below 2√2.
 STABLE = 2.8
@@ -250,7 +250,7 @@ def advance(
     return modes
 
 
-def evolve(
+def evolve[Array: (Tensor, np.ndarray)](
     flow: Flow,
     vorticity: Array,
     time: float,

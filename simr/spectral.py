@@ -11,7 +11,7 @@ Conventions for the whole library:
 
 import math
 from functools import cache, lru_cache
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 import torch
@@ -21,7 +21,6 @@ from simr.errors import require
 
 Shape = tuple[int, int]
 Kernel = Literal["linear", "cubic", "fourier"]
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 def shape_of(field: Tensor) -> Shape:
@@ -83,7 +82,7 @@ def as_modes(values: Tensor | np.ndarray) -> Tensor:
     return torch.nn.functional.pad(modes, (0, limit - columns // 2))
 
 
-def same_kind(result: Tensor, given: Array) -> Array:
+def same_kind[Array: (Tensor, np.ndarray)](result: Tensor, given: Array) -> Array:
     """`result` as a NumPy array, if that is what was given."""
     return result if isinstance(given, Tensor) else result.numpy()
 

@@ -23,6 +23,7 @@ def contents(folder):
 
 
 def test_a_run_is_made_once_and_a_variant_through_papermill_leaves_it_alone(simr_command):
+    pytest.importorskip("papermill")
     space = Workspace("smoke")
     scoring.evaluate(space, space.runs["re40-lapsrn"])
     book = contents("runs")
@@ -63,6 +64,7 @@ def test_the_smoke_profile_is_never_promoted(simr_command):
 
 
 def test_a_notebook_refuses_a_misspelt_parameter_from_papermill(tmp_path, capfd):
+    pytest.importorskip("papermill")
     parameters = {"profile": "smoke", "root": str(tmp_path), "devise": "cuda"}
     with pytest.raises(SimrError, match="unknown parameter 'devise'"):
         pipeline.execute(CLONE / "notebooks/train.ipynb", tmp_path / "out.ipynb", parameters)

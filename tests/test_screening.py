@@ -133,7 +133,7 @@ def test_noise_is_estimated_and_stated(case, tmp_path):
     result = xr.load_dataset(tmp_path / "a.nc")
     assert result.noise == pytest.approx(sigma, rel=0.25)
     assert result.model == name + "-noisy" * name.startswith("re34")
-    error = mean_error(result.to_array().values[0], fields)
+    error = mean_error(result.to_dataarray().values[0], fields)
     assert error < 1.03 * mean_error(run(readings, name, noise=sigma)[0], fields)
     assert error < 0.97 * mean_error(run(readings, name, noise=0, check=False)[0], fields)
 
@@ -239,7 +239,7 @@ def test_stated_offsets_count(name, dy, tmp_path):
     run(readings, name, output=tmp_path / "a.nc")
     result = xr.load_dataset(tmp_path / "a.nc")
     assert (result.y[0], result.x[0]) == pytest.approx((dy, 0.3))
-    assert mean_error(result.to_array().values[0], truth) < 1.6 * usual
+    assert mean_error(result.to_dataarray().values[0], truth) < 1.6 * usual
     readings[..., 1, 2] = 0
     assert "row 1, column 2" in run(readings, name)[1]
 

@@ -17,23 +17,19 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    strategy:
-      matrix:
-        python: ["3.11", "3.12"]
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - name: Lint, test and build
         run: .ci/run
         env:
           # torch's CPU build, without several gigabytes of CUDA.
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
-      - if: matrix.python == '3.11'
-        uses: actions/upload-pages-artifact@v5
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,10 +14,8 @@ from simr.files import FieldFile, Grid
 from simr.sensors import Domain, Task
 from simr.spectral import Shape
 
-Item = TypeVar("Item")
 
-
-def progress(items: Iterable[Item], total: int | None, unit: str) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], total: int | None, unit: str) -> Iterable[Item]:
     """A progress bar, on a terminal and for work that takes a while."""
     return tqdm(items, total=total, unit=unit, delay=2, leave=False, disable=None)
 

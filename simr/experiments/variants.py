@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any
 
 from simr import models
 from simr.data.simulation import Window, needed_limit
@@ -13,7 +13,6 @@ from simr.flow import Flow
 from simr.sensors import Sensors
 from simr.training.loop import Recipe
 
-Kind = TypeVar("Kind", bound=Experiment)
 Changes = Mapping[str, Any]
 
 #: The class that holds each parameter, but for `size`, `snapshots` and the models' options.
@@ -80,7 +79,7 @@ def data_set(data: DataSet, changes: Changes, used: dict[str, bool] | None = Non
     return DataSet(data.name + suffix(changes, own), flow, sampling)
 
 
-def changed(experiment: Kind, changes: Changes) -> tuple[Kind, set[str]]:
+def changed[Kind: Experiment](experiment: Kind, changes: Changes) -> tuple[Kind, set[str]]:
     """The experiment under other parameters, and those of them that apply to it."""
     changes = {name: value for name, value in changes.items() if name not in experiment.fixed}
     used: dict[str, bool] = {}

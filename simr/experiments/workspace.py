@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -18,7 +18,6 @@ from simr.inference import trained
 from simr.runtime import devices, storage
 
 Preset = Experiment | Study | FaultStudy
-Work = TypeVar("Work", bound=Preset)
 
 
 class Workspace:
@@ -137,7 +136,9 @@ class Workspace:
         kept = [len(order) // 2] if splits.scattered else [0, len(order) // 2, -1]
         return fields, list(splits.cases or order[kept].tolist())
 
-    def bundle(self, work: Work, make: Callable[["Workspace", Work], Bundle]) -> Bundle:
+    def bundle[Work: Preset](
+        self, work: Work, make: Callable[["Workspace", Work], Bundle]
+    ) -> Bundle:
         """A bundle, which is made, stamped and written first unless it is up to date."""
         if stored := self.stored(work):
             return stored
