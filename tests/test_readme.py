@@ -80,6 +80,13 @@ def test_the_speed():
     best = min(row["seconds"] for row in peers) / ours["seconds"]
     assert f"the solver is {same:.1f} times as fast" in README
     assert f"and {best:.1f} times when" in README
+    lost = [
+        name
+        for name, case in timings("solver")["cases"].items()
+        if min(case["rows"], key=lambda row: row["seconds"])["solver"] != "simr"
+    ]
+    assert lost == ["1 field, Re 40", "4 fields, Re 1000"]
+    assert "beat it for a single field, and at Re 1000" in README
     rows = timings("step")["rows"]
     gain = rows["plain, float32"]["seconds"] / rows["simr, float32"]["seconds"]
     assert f"SIMR-NO is {gain:.1f} times as fast" in README
