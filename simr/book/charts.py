@@ -131,7 +131,8 @@ def gates(seeds: np.ndarray, bundle: Bundle, source: str) -> Figure:
                 color=colormaps["viridis"](0.87 * (block - 1) / max(1, max(counts) - 1)),
                 label=f"stage {stage}, block {block}",
             )
-        panel.set(xlabel="normalized radius ρ", title=f"run {seed + 1}", ylim=(0, 1.02))
+        title = f"run {seed + 1}" if len(seeds) > 1 else ""
+        panel.set(xlabel="normalized radius ρ", title=title, ylim=(0, 1.02))
     axes[0].set_ylabel("gate g(ρ)")
     style.legend(figure, axes[0])
     return figure

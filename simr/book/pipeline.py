@@ -83,7 +83,7 @@ def _chosen(space: Workspace, only: str | None) -> tuple[list[str], list[str]]:
     """The parts or bundles that were asked for, and the figure notebooks that show them."""
     parts = list(dict.fromkeys(needs[0] for needs in FIGURES.values()))
     groups = {"papers": list(PAPERS), **dict.fromkeys([None, "figures", *COMPUTE], parts)}
-    known = [*filter(None, groups), *parts, *FIGURES, *space.presets]
+    known = dict.fromkeys([*filter(None, groups), *parts, *FIGURES, *space.presets])
     require(
         only is None or only in known, f"unknown stage {only!r}; choose from {', '.join(known)}"
     )
